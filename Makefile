@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+TORCH := torch==2.13.0
+OLDEST_TRANSFORMERS := transformers==5.17.*
+
+.PHONY: demo test test-oldest lint
+
+demo: .venv/.core
+	$(BIN)/vocable demo --out runs/demo
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n 2
+
+# The model tests again, with the oldest transformers that we support in front of the newest.
+test-oldest: .venv/.dev .venv/.oldest
+	PYTHONPATH=$(CURDIR)/.venv/oldest $(BIN)/pytest -q -n 2 -m models
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/.core: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet $(TORCH) --editable .
+	touch $@
+
+.venv/.dev: .venv/.core
+	$(BIN)/pip install --quiet $(TORCH) --editable '.[dev]'
+	touch $@
+
+.venv/.oldest: .venv/.core
+	$(BIN)/pip install --quiet --upgrade --target .venv/oldest '$(OLDEST_TRANSFORMERS)'
+	touch $@

@@ -1,0 +1,60 @@
+"""Choosing a device and a precision."""
+
+import os
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+
+from vocable.errors import UserError
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    """`auto` is CUDA, then MPS, then the CPU. Each process of a run takes the GPU of its local rank."""
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name == "auto":
+        available["mps"] &= os.environ.get("WORLD_SIZE", "1") == "1"  # MPS has no collectives.
+        name = next(kind for kind, present in available.items() if present)
+    if not available.get(name):
+        raise UserError(f"device={name} is not available on this machine. Use device=auto or device=cpu.")
+    if name != "cuda":
+        return torch.device(name)
+    index = int(os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
+    if index >= torch.cuda.device_count():
+        raise UserError(f"There are more processes than the {torch.cuda.device_count()} GPUs here. Lower --nproc.")
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)
+
+
+def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
+    """The type that matrix products run in. Trained weights stay in fp32 whatever it is."""
+    if precision != "auto":
+        return _DTYPES[precision]
+    if device.type != "cuda":
+        return torch.float32
+    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[Any]:
+    half = dtype != torch.float32
+    return torch.autocast(device.type, dtype if half else None, enabled=half)
+
+
+def synchronize(device: torch.device) -> None:
+    if device.type != "cpu":
+        torch.accelerator.synchronize()
+
+
+def peak_memory_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device)
+    if device.type == "mps":
+        return torch.mps.driver_allocated_memory()
+    if os.name == "nt":
+        return 0
+    import resource
+
+    unit = 1 if os.uname().sysname == "Darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

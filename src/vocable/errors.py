@@ -1,0 +1,31 @@
+"""The errors that end a command with a message instead of a traceback."""
+
+import importlib
+from types import ModuleType
+
+
+class VocableError(Exception):
+    """Base of every error whose message is written for the user."""
+
+    exit_code = 1
+
+
+class UserError(VocableError):
+    """Bad input or settings. The message names the place and the fix."""
+
+    exit_code = 2
+
+
+class RunError(VocableError):
+    """Work that cannot go on (a full disk, a diverged loss). Saved state is unharmed."""
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional package, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UserError(
+            f"{purpose} needs the package {module}, from Vocable's '{extra}' extra ({error}).\n"
+            f"Install it from your checkout: pip install '.[{extra}]'"
+        ) from error
