@@ -1,0 +1,34 @@
+"""Settings for the data of a run."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from vocable.config import Config, Free
+
+
+class MixConfig(Config):
+    """A further source of training rows. Weights are shares of steps, relative to the main data's 1."""
+
+    path: Annotated[str, Free]
+    weight: float = Field(1.0, ge=0)
+    final_weight: float | None = Field(None, ge=0)
+    """The weight moves in a straight line to this at the last step."""
+
+
+class DataConfig(Config):
+    # Paths may change on resume: what they hold is compared instead.
+    train: Annotated[str | None, Free] = None
+    valid: Annotated[str | None, Free] = None
+    valid_fraction: float = Field(0.05, ge=0, lt=1)
+    """Without `valid`, the share of records held out, at most 500 of them. 0 holds out none."""
+    skip_bad: Annotated[bool, Free] = False
+    """Go on without unusable records, and list them."""
+    mix: dict[str, MixConfig] = {}
+
+
+class SpeechDataConfig(DataConfig):
+    max_seconds: float = Field(30.0, gt=0)
+    """A longer turn is an error; it is never cut."""
+    trim_silence: bool = False
+    normalize_loudness: bool = False

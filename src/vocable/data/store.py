@@ -1,0 +1,98 @@
+"""The store: rows of tokens in uncompressed Arrow files, memory-mapped and written atomically.
+
+STORE/store.json      format version, kind, and whatever the kind needs
+STORE/shards/*.arrow  rows of (key, values); a key names the content that its values were made from
+STORE/index.arrow     the data set: a row per record, which points into the shards
+"""
+
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vocable.console import warn
+from vocable.errors import UserError
+from vocable.files import PARTIAL, atomic, read_metadata, write_metadata
+
+METADATA = "store.json"
+INDEX = "index.arrow"
+
+
+def is_store(path: str | Path) -> bool:
+    return (Path(path).expanduser() / METADATA).is_file()
+
+
+def write_table(path: Path, table: pa.Table) -> None:
+    with atomic(path) as partial, pa.ipc.new_file(str(partial), table.schema) as writer:
+        writer.write_table(table)
+
+
+def read_table(path: Path) -> pa.Table:
+    try:
+        return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+    except (OSError, pa.ArrowException) as error:
+        raise UserError(f"{path} is missing or damaged. Run `vocable prepare` again to mend the store.") from error
+
+
+class Store:
+    """A store's folder. `kind` says what its rows are; recipes that read the same kind share stores."""
+
+    def __init__(self, folder: Path, kind: str) -> None:
+        self.folder = folder
+        self.kind = kind
+        self._shards: dict[str, pa.ChunkedArray] = {}
+        self.metadata = read_metadata(folder / METADATA) if is_store(folder) else {}
+        if self.metadata.get("kind", kind) != kind:
+            raise UserError(f"{folder} is a store of {self.metadata['kind']} data, and {kind} data is needed here.")
+
+    def claim(self) -> None:
+        """Make the folder a store, unless it holds someone else's files."""
+        if self.metadata:
+            return
+        folder = self.folder
+        if folder.exists() and (not folder.is_dir() or any(item.suffix != PARTIAL for item in folder.iterdir())):
+            raise UserError(f"{folder} exists and is not a store. Choose a new or empty folder for --out.")
+        self.update({})
+
+    def update(self, metadata: Mapping[str, Any]) -> None:
+        self.metadata = {**self.metadata, "kind": self.kind, **metadata}
+        write_metadata(self.folder / METADATA, self.metadata)
+
+    def add(self, keys: Sequence[bytes], values: Sequence[np.ndarray]) -> None:
+        """Write one new shard. Each array is flattened; all have the type of the first."""
+        offsets = np.cumsum([0] + [array.size for array in values], dtype=np.int64)
+        column = pa.LargeListArray.from_arrays(offsets, np.concatenate([array.ravel() for array in values]))
+        table = pa.table({"key": pa.array(keys, pa.binary()), "values": column})
+        write_table(self.folder / "shards" / f"{uuid.uuid4().hex}.arrow", table)
+
+    def entries(self) -> Iterator[tuple[bytes, str, int, int]]:
+        """(key, shard, row, number of values) of all that is stored. What a damaged shard held counts as absent."""
+        for path in sorted((self.folder / "shards").glob("*.arrow")):
+            try:
+                table = read_table(path)
+            except UserError:
+                warn(f"{path} is damaged; what it held is made again.")
+                continue
+            shard = path.stem
+            sizes = np.diff(table["values"].combine_chunks().offsets).tolist()
+            for row, key in enumerate(table["key"].to_pylist()):
+                yield key, shard, row, sizes[row]
+
+    def values(self, shard: str, row: int) -> np.ndarray:
+        if shard not in self._shards:
+            self._shards[shard] = read_table(self.folder / "shards" / f"{shard}.arrow")["values"]
+        return self._shards[shard][row].values.to_numpy()
+
+    def write_index(self, index: pa.Table) -> None:
+        write_table(self.folder / INDEX, index)
+
+    def drop_index(self) -> None:
+        (self.folder / INDEX).unlink(missing_ok=True)
+
+    def read_index(self) -> pa.Table:
+        if not (self.folder / INDEX).is_file():
+            raise UserError(f"{self.folder} was not prepared to the end. Run the same `vocable prepare` again.")
+        return read_table(self.folder / INDEX)

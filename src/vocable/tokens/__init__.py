@@ -1,0 +1,1 @@
+"""Audio codecs and text tokenizers."""
