@@ -1,0 +1,1 @@
+"""The training engine. It knows a recipe only through `vocable.engine.stage`."""

@@ -1,0 +1,87 @@
+"""Turning a budget in steps, epochs or minutes into the steps of each stage."""
+
+import math
+import time
+from collections.abc import Sequence
+
+from vocable.console import note
+from vocable.data.plan import Plan
+from vocable.engine.config import TrainConfig
+from vocable.engine.evaluation import evaluate
+from vocable.engine.stage import Stage
+from vocable.engine.trainer import Trainer, memory_advice
+from vocable.errors import UserError
+from vocable.ranks import Ranks
+
+_EVALUATIONS = 5
+_TIMING_SHARE = 0.03
+_MOST_TIMING_SECONDS = 20.0
+
+
+def evaluation_interval(config: TrainConfig, steps: int) -> int:
+    return config.eval_every or math.ceil(steps / _EVALUATIONS)
+
+
+def time_stage(trainer: Trainer, seconds: float) -> tuple[float, float]:
+    """The seconds that a step takes, timed for about `seconds`, and those that an evaluation takes."""
+    step_seconds = trainer.seconds_per_step(seconds)
+    began = time.perf_counter()
+    evaluate(trainer)
+    evaluation_seconds = time.perf_counter() - began
+    return trainer.ranks.first(lambda: (step_seconds, evaluation_seconds))
+
+
+def _steps_in(seconds: float, stage: Stage, config: TrainConfig, ranks: Ranks) -> int:
+    with memory_advice(stage, config, ranks):
+        trainer = Trainer(stage, config, ranks)
+        trainer.compile_if_it_pays(seconds=seconds)
+        began = time.perf_counter()
+        step, evaluation = time_stage(trainer, min(seconds * _TIMING_SHARE, _MOST_TIMING_SECONDS))
+    left = ranks.first(lambda: seconds - (time.perf_counter() - began)) - stage.evaluate_first * evaluation
+    if config.eval_every:
+        steps = (left - evaluation) / (step + evaluation / config.eval_every)
+    else:
+        steps = (left - _EVALUATIONS * evaluation) / step
+    steps = max(1, int(steps), int(seconds / 4 / step))  # However slow evaluations are, some time goes to training.
+    note(f"A step takes {step:.3f} s and an evaluation {evaluation:.1f} s: {steps} steps fit in {seconds / 60:g} min.")
+    return steps
+
+
+def _divide(steps: int, shares: dict[str, float]) -> dict[str, int]:
+    if steps < len(shares):
+        raise UserError(f"train.steps={steps} is too few: each of the {len(shares)} stages needs a step.")
+    spare, total = steps - len(shares), sum(shares.values())
+    parts = {name: 1 + int(spare * share / total) for name, share in shares.items()}
+    parts[next(iter(parts))] += steps - sum(parts.values())
+    return parts
+
+
+def stage_steps(
+    stages: Sequence[Stage], config: TrainConfig, earlier: TrainConfig | None, ranks: Ranks
+) -> dict[str, int]:
+    """`earlier` is the resolved config of the run that is being resumed; a timing is never repeated."""
+    names = [stage.name for stage in stages]
+
+    def resolved(config: TrainConfig | None) -> dict[str, int] | None:
+        if config is None or (config.steps is None and not config.stage_steps):
+            return None
+        if not config.stage_steps:
+            return _divide(config.steps or 0, {stage.name: stage.share for stage in stages})
+        if set(config.stage_steps) != set(names) or min(config.stage_steps.values()) < 1:
+            raise UserError(f"train.stage_steps needs at least one step for each of: {', '.join(names)}.")
+        if config.steps in (None, sum(config.stage_steps.values())):
+            return config.stage_steps
+        return _divide(config.steps or 0, dict(config.stage_steps))
+
+    before = resolved(earlier)
+    if before and config.steps == sum(before.values()) and not config.stage_steps:
+        return before
+    if given := resolved(config):
+        return given
+    if config.minutes is not None:
+        if before and earlier and earlier.minutes:
+            return {name: max(1, round(steps * config.minutes / earlier.minutes)) for name, steps in before.items()}
+        seconds = config.minutes * 60 / sum(stage.share for stage in stages)
+        return {stage.name: _steps_in(seconds * stage.share, stage, config, ranks) for stage in stages}
+    epochs = config.epochs or 1.0
+    return {stage.name: Plan(stage.train, config.seed, config.tokens_per_step).steps_for(epochs) for stage in stages}

@@ -1,0 +1,129 @@
+"""Checkpoints: the full state of a stage, readable at any number of ranks, with no pickle.
+
+    step-N/state.json          progress, data position, and each file's checksum
+    step-N/config.yaml         the run's settings
+    step-N/rank-R.safetensors  trained weights and optimizer state; under FSDP2, that rank's rows of each
+
+Frozen weights are left out: the stage builds them again. Random state follows from the seed and the step.
+"""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+
+from vocable.engine.parallel import is_sharded, local_part
+from vocable.engine.trainer import Trainer
+from vocable.errors import UserError
+from vocable.files import commit, partial_path, read_metadata, remove, write_errors, write_metadata
+from vocable.nn.weights import write_tensors
+
+STATE = "state.json"
+CONFIG = "config.yaml"
+_MOMENTS = ("exp_avg", "exp_avg_sq")
+
+
+def _checksum(path: Path) -> int:
+    total = 0
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 24):
+            total = zlib.crc32(chunk, total)
+    return total
+
+
+def _model_tensors(trainer: Trainer) -> Iterator[tuple[str, torch.Tensor]]:
+    model = trainer.model
+    yield from ((name, parameter) for name, parameter in model.named_parameters() if parameter.requires_grad)
+    persistent = model.state_dict().keys()
+    yield from ((name, buffer) for name, buffer in model.named_buffers() if name in persistent)
+
+
+def save_checkpoint(trainer: Trainer, folder: Path, state: dict[str, Any], config: str) -> None:
+    """Every rank writes its part aside; the folder gets its name once all have."""
+    ranks, partial = trainer.ranks, partial_path(folder)
+    tensors = {}
+    for name, tensor in _model_tensors(trainer):
+        tensors[f"model/{name}"] = tensor
+        tensors.update({f"{key}/{name}": value for key, value in trainer.optimizer.state.get(tensor, {}).items()})
+    own = {name: local_part(item.detach()) for name, item in tensors.items() if ranks.is_first or is_sharded(item)}
+
+    def write() -> dict[str, int]:
+        if not own:
+            return {}
+        with write_errors(folder):
+            partial.mkdir(parents=True, exist_ok=True)
+            path = partial / f"rank-{ranks.rank:05}.safetensors"
+            write_tensors(path, own)
+            return {path.name: _checksum(path)}
+
+    def finish(files: dict[str, int]) -> None:
+        with write_errors(folder):
+            (partial / CONFIG).write_text(config, encoding="utf-8")
+            write_metadata(partial / STATE, {**state, "scaler": trainer.scaler.state_dict(), "files": files})
+            commit(partial, folder)
+
+    ranks.first(lambda: remove(partial))
+    try:
+        files = {name: checksum for part in ranks.each(write) for name, checksum in part.items()}
+        ranks.first(lambda: finish(files))
+    finally:
+        if ranks.is_first:
+            remove(partial)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    state: dict[str, Any]
+
+    @classmethod
+    def open(cls, folder: Path) -> "Checkpoint":
+        state = read_metadata(folder / STATE)
+        if not {"files", "step", "stage", "progress"} <= state.keys():
+            raise UserError(f"{folder / STATE} is damaged.")
+        return cls(folder, state)
+
+    def verify(self) -> None:
+        for name, checksum in self.state["files"].items():
+            path = self.folder / name
+            if not path.is_file() or _checksum(path) != checksum:
+                raise UserError(f"{path} is missing or damaged.")
+
+    def load(self, trainer: Trainer) -> None:
+        """Each rank reads only the rows that it holds."""
+        with ExitStack() as stack, torch.no_grad():
+            paths = [self.folder / name for name in sorted(self.state["files"])]
+            files = [stack.enter_context(safe_open(path, "pt")) for path in paths]
+            names = [set(file.keys()) for file in files]
+
+            def read(name: str, target: torch.Tensor) -> torch.Tensor:
+                parts = [file.get_slice(name) for file, known in zip(files, names, strict=True) if name in known]
+                if parts and not target.ndim:
+                    return target.copy_(files[0].get_tensor(name))
+                shapes = [part.get_shape() for part in parts]
+                if not parts or [sum(shape[0] for shape in shapes), *shapes[0][1:]] != list(target.shape):
+                    raise UserError(f"{self.folder} does not fit this model: {name} is missing or has another shape.")
+                local = local_part(target)
+                start = -(-len(target) // trainer.ranks.size) * trainer.ranks.rank if is_sharded(target) else 0
+                offset = 0
+                for part, shape in zip(parts, shapes, strict=True):
+                    first, last = max(start, offset), min(start + len(local), offset + shape[0])
+                    if first < last:
+                        local[first - start : last - start].copy_(part[first - offset : last - offset])
+                    offset += shape[0]
+                return target
+
+            trainer.optimizer.state.clear()
+            for name, tensor in _model_tensors(trainer):
+                read(f"model/{name}", tensor)
+                if f"step/{name}" in names[0]:
+                    state = {key: read(f"{key}/{name}", torch.zeros_like(tensor)) for key in _MOMENTS}
+                    state["step"] = files[0].get_tensor(f"step/{name}").to(trainer.device, copy=True)
+                    trainer.optimizer.state[tensor] = state
+        if self.state["scaler"] and trainer.scaler.is_enabled():
+            trainer.scaler.load_state_dict(self.state["scaler"])

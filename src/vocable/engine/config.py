@@ -1,0 +1,56 @@
+"""Settings of the training engine, the same for every recipe."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from vocable.config import Config, Free
+
+Device = Literal["auto", "cpu", "cuda", "mps"]
+
+BUDGET_KEYS = ("steps", "epochs", "minutes", "stage_steps")
+
+
+class TrainConfig(Config):
+    steps: Annotated[int | None, Free] = Field(None, ge=1)
+    """Optimizer steps. Wins over `minutes`, which wins over `epochs`."""
+    epochs: Annotated[float | None, Free] = Field(None, gt=0)
+    """Passes over the main data; fractions work."""
+    minutes: Annotated[float | None, Free] = Field(None, gt=0)
+    """For training and its evaluations. Turned into steps once, from a short timing."""
+    stage_steps: Annotated[dict[str, int] | None, Free] = None
+    """How `steps` is divided, in a recipe of several stages."""
+
+    seed: int = Field(0, ge=0, lt=2**63)
+    tokens_per_step: int = Field(16384, ge=1)
+    """Positions in one optimizer step, over all devices."""
+    tokens_per_batch: Annotated[int | None, Free] = Field(None, ge=1)
+    """Positions in one forward pass. It sets the memory used, and not the result."""
+
+    lr: float = Field(1e-4, ge=0)
+    schedule: Literal["cosine", "linear", "inverse_sqrt", "constant"] = "cosine"
+    warmup_steps: int | None = Field(None, ge=0)
+    """By default, 5% of the steps that the run was started with."""
+    final_lr_fraction: float = Field(0.0, ge=0, le=1)
+    betas: tuple[Annotated[float, Field(ge=0, lt=1)], Annotated[float, Field(ge=0, lt=1)]] = (0.9, 0.95)
+    eps: float = Field(1e-8, gt=0)
+    weight_decay: float = Field(0.01, ge=0)
+    max_grad_norm: float | None = Field(1.0, gt=0)
+
+    eval_every: Annotated[int | None, Free] = Field(None, ge=1)
+    """By default, five times in a run."""
+    save_every: Annotated[int | None, Free] = Field(None, ge=1)
+    """By default, at each evaluation."""
+    keep: Annotated[int | None, Free] = Field(3, ge=1)
+    """How many of the newest checkpoints to keep, besides the best. `null` keeps all."""
+    select: str | None = None
+    """The validation metric whose best weights become the model. By default the last weights do."""
+    patience: Annotated[int | None, Free] = Field(None, ge=1)
+    """Stop after this many evaluations without a new best of `select` (or of the loss)."""
+
+    device: Annotated[Device, Free] = "auto"
+    precision: Annotated[Literal["auto", "fp32", "bf16", "fp16"], Free] = "auto"
+    compile: Annotated[bool | None, Free] = None
+    """By default, on CUDA in runs long enough to earn the wait back."""
+    parallel: Annotated[Literal["ddp", "fsdp"], Free] = "ddp"
+    activation_checkpointing: Annotated[bool, Free] = False

@@ -1,0 +1,212 @@
+"""The training loop of one stage: steps, logging, evaluation, checkpoints and the final model."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+
+from vocable.console import note, progress, warn
+from vocable.data.plan import Position
+from vocable.engine.budget import evaluation_interval
+from vocable.engine.checkpoint import Checkpoint, save_checkpoint
+from vocable.engine.evaluation import Best, evaluate, watched_metric
+from vocable.engine.run_folder import RunFolder
+from vocable.engine.schedule import learning_rate
+from vocable.engine.trackers import Tracker
+from vocable.engine.trainer import Trainer, diverged, means
+from vocable.errors import UserError
+
+_BATCHES_PER_READING = 8
+"""On an accelerator, results are read back after about this many micro-batches, so that it never runs dry."""
+_WARMUP_SHARE = 0.05
+
+
+@dataclass
+class Session:
+    """What the stages of one invocation share. Steps are numbered through the whole run."""
+
+    run: RunFolder
+    config_text: str
+    tracker: Tracker | None
+    stop: threading.Event
+    step: int
+    needs: dict[str, list[int]]
+    """For each stage, the checkpoints that the run depends on: its newest and its best."""
+    several_stages: bool
+
+
+class StageLoop:
+    def __init__(self, trainer: Trainer, session: Session, steps: int, start: Checkpoint | None) -> None:
+        self.trainer, self.session, self.steps = trainer, session, steps
+        self.stage, self.config = trainer.stage, trainer.config
+        self.position, self.best = Position(), Best()
+        self.scores: dict[str, float] = {}
+        self.loss: float | None = None
+        self.warmup = self.config.warmup_steps
+        self.saved = start.state["step"] if start else None
+        self.gave_up = False
+        if start:
+            trainer.ranks.each(lambda: start.load(trainer))
+            state = start.state["progress"]
+            self.position, self.best = Position(**state["position"]), Best(**state["best"])
+            self.scores, self.loss, self.warmup = state["scores"], state["loss"], state["warmup"]
+            self.gave_up = self._out_of_patience() and steps <= state["steps"]
+        self._pending: list[tuple[dict[str, Any], int, torch.Tensor]] = []
+        self._read_at = time.perf_counter()
+
+    def _out_of_patience(self) -> bool:
+        return self.config.patience is not None and self.best.evaluations_since >= self.config.patience
+
+    def _heading(self) -> dict[str, Any]:
+        return {"step": self.session.step, **({"stage": self.stage.name} if self.session.several_stages else {})}
+
+    def _track(self, write: Callable[[Tracker], None]) -> None:
+        tracker = self.session.tracker
+        self.trainer.ranks.first(lambda: write(tracker) if tracker else None)
+
+    def _read_results(self) -> tuple[bool, str]:
+        """Log the steps taken since the last reading. Returns whether a rank asked to stop, and a status line."""
+        results = torch.stack([result for _, _, result in self._pending]).tolist()
+        rate = sum(positions for _, positions, _ in self._pending) / (time.perf_counter() - self._read_at)
+        count, lines = len(self.stage.terms), []
+        for (line, _, _), result in zip(self._pending, results, strict=True):
+            losses, norm = means(self.stage, result[:count], result[count:-2]), result[-2]
+            # With loss scaling, a gradient that overflows is ordinary: its step is skipped.
+            if not math.isfinite(losses["loss"]) or not (math.isfinite(norm) or self.trainer.scaler.is_enabled()):
+                raise diverged(line["step"])
+            by_source = {f"loss/{line['source']}": losses["loss"]} if "source" in line else {}
+            lines.append({**line, **losses, **by_source, "grad_norm": norm, "tokens_per_second": rate})
+        self._track(lambda tracker: tracker.log(lines))
+        self.loss = lines[-1]["loss"]
+        self._pending.clear()
+        self._read_at = time.perf_counter()
+        return any(result[-1] for result in results), f"loss {self.loss:.3f}  {rate:,.0f} tokens/s"
+
+    def _evaluate(self) -> None:
+        result, step = evaluate(self.trainer), self.session.step
+        self.scores = dict(result.scores)
+        if not math.isfinite(self.scores.get("loss", 0.0)):
+            raise diverged(step)
+        if self.position.step:
+            metric = watched_metric(self.config)
+            self.best = self.best.after(step, self.scores.get(metric), metric in self.stage.maximized)
+        line = {**self._heading(), **{f"valid/{name}": score for name, score in self.scores.items()}}
+        self._track(lambda tracker: tracker.media(step, result.media))
+        if self.scores:
+            self._track(lambda tracker: tracker.log([line]))
+            note(f"step {step} validation: " + "  ".join(f"{name} {score:.4g}" for name, score in self.scores.items()))
+
+    def _save(self) -> None:
+        session, step = self.session, self.session.step
+        if not all(self.trainer.ranks.each(self.trainer.weights_are_finite)):
+            raise diverged(step)
+        session.needs[self.stage.name] = [step] if self.best.step is None else [step, self.best.step]
+        state = {
+            "step": step,
+            "stage": self.stage.name,
+            "data": self.stage.fingerprints(),
+            "needs": sorted({step for steps in session.needs.values() for step in steps}),
+            "progress": {
+                "position": asdict(self.position),
+                "best": asdict(self.best),
+                "scores": self.scores,
+                "loss": self.loss,
+                "warmup": self.warmup,
+                "steps": self.steps,
+            },
+        }
+        save_checkpoint(self.trainer, session.run.checkpoint_path(step), state, session.config_text)
+        self.saved = step
+        self.trainer.ranks.first(lambda: session.run.prune(self.stage.name, self.config.keep, state["needs"]))
+
+    def train(self) -> bool:
+        """Take the steps that are left. Returns False if a signal stopped them."""
+        trainer, config, session = self.trainer, self.config, self.session
+        if self.gave_up or self.position.step >= self.steps:
+            return True
+        if self.warmup is None:
+            self.warmup = int(self.steps * _WARMUP_SHARE)
+        if self.stage.evaluate_first and not self.position.step:
+            self._evaluate()
+        eval_every = evaluation_interval(config, self.steps)
+        unread = 0
+        self._read_at = time.perf_counter()
+        title = f"Training {self.stage.name}" if session.several_stages else "Training"
+        with progress(title, self.steps, self.position.step) as update:
+            for step, work in trainer.steps(self.position, self.steps):
+                number = step.after.step
+                lr = learning_rate(config, number, self.steps, self.warmup)
+                result = trainer.step(work, number, lr, session.stop.is_set())
+                self.position = step.after
+                session.step += 1
+                epoch, row = step.after.cursors[step.source.name]
+                line = {**self._heading(), "lr": lr, "epoch": epoch + row / len(step.source.costs)}
+                if len(self.stage.train) > 1:
+                    line["source"] = step.source.name
+                self._pending.append((line, work.positions, result))
+
+                evaluating = number % eval_every == 0 or number == self.steps
+                saving = number % (config.save_every or eval_every) == 0 or number == self.steps
+                unread += len(work.batches)
+                if not (evaluating or saving or trainer.device.type == "cpu" or unread >= _BATCHES_PER_READING):
+                    continue
+                unread = 0
+                stopping, status = self._read_results()
+                update(number, status)
+                if evaluating:
+                    self._evaluate()
+                    self.gave_up = self._out_of_patience() and number < self.steps
+                if saving or stopping or self.gave_up or self.best.step == session.step:
+                    self._save()
+                self._read_at = time.perf_counter()
+                if self.gave_up:
+                    note(f"Stopping early: {watched_metric(config)} has not improved since step {self.best.step}.")
+                    return True
+                if stopping and number < self.steps:
+                    return False
+        return True
+
+    def _load_best(self) -> int | None:
+        """Go back to the best weights, if the run selects them. Returns the step of the weights now held."""
+        best = self.best.step
+        if self.config.select is None or best is None or best == self.saved:
+            return self.saved
+
+        def sound() -> Checkpoint:
+            checkpoint = Checkpoint.open(self.session.run.checkpoint_path(best))
+            checkpoint.verify()
+            return checkpoint
+
+        try:
+            checkpoint = self.trainer.ranks.first(sound)
+        except UserError as error:
+            warn(f"The best checkpoint cannot be used, so the model has the last weights. {error}")
+            return self.saved
+        self.trainer.ranks.each(lambda: checkpoint.load(self.trainer))
+        return best
+
+    def write_model(self) -> dict[str, Any]:
+        """Write the stage's part of RUN/model, and describe it."""
+        model_step = self._load_best()
+        with self.trainer.placement.unsharded(torch.device("cpu")) as model:
+
+            def write() -> None:
+                with self.session.run.new_model_files() as folder:
+                    self.stage.save_model(model, folder)
+
+            self.trainer.ranks.first(write)
+        best = {"metric": watched_metric(self.config), "value": self.best.value, "step": self.best.step}
+        return {
+            "steps": self.position.step,
+            "budget": self.steps,
+            "stopped_early": self.gave_up,
+            "checkpoint": self.saved,
+            "model_step": model_step,
+            "loss": self.loss,
+            "valid": self.scores,
+            "best": best if self.best.step is not None else None,
+        }

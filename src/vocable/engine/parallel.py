@@ -1,0 +1,122 @@
+"""Putting a stage's model on its device, and on several ranks with DDP or FSDP2. The model itself knows none of it."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+from vocable.engine.config import TrainConfig
+from vocable.engine.stage import Model, Stage
+from vocable.ranks import Ranks
+
+
+def is_sharded(tensor: torch.Tensor) -> bool:
+    return hasattr(tensor, "to_local")
+
+
+def local_part(tensor: Any) -> torch.Tensor:
+    return tensor.to_local() if is_sharded(tensor) else tensor
+
+
+def whole(tensor: Any) -> torch.Tensor:
+    """A collective, when the tensor is sharded."""
+    return tensor.full_tensor() if is_sharded(tensor) else tensor
+
+
+def _tensors(module: nn.Module) -> dict[str, torch.Tensor]:
+    return {**dict(module.named_parameters()), **dict(module.named_buffers())}
+
+
+def _fill(tensor: torch.Tensor, content: torch.Tensor) -> None:
+    """Swap the content in, on any device, keeping the object so that tied weights stay tied."""
+    is_parameter = isinstance(tensor, nn.Parameter)
+    torch.utils.swap_tensors(tensor, nn.Parameter(content, tensor.requires_grad) if is_parameter else content)
+
+
+class Placement:
+    """A model ready to train. Only the first rank ever loads it whole; the others get it a block at a time."""
+
+    def __init__(
+        self, stage: Stage, config: TrainConfig, device: torch.device, dtype: torch.dtype, ranks: Ranks
+    ) -> None:
+        self._stage, self._device, self._ranks = stage, device, ranks
+        self.sharded = ranks.size > 1 and config.parallel == "fsdp"
+        built = []
+        torch.manual_seed(config.seed)
+        ranks.each(lambda: built.append(stage.build_model(True) if ranks.is_first else self._skeleton()))
+        self.model: Model = built[0]
+        self.forward: Any = self.model
+        if config.activation_checkpointing:
+            for block in self.model.blocks():
+                block.forward = partial(checkpoint, block.forward, use_reentrant=False)
+        if ranks.size == 1:
+            self.model.to(device)
+        elif self.sharded:
+            self._shard(dtype)
+        else:
+            self._receive(self.model, set())
+            self.forward = nn.parallel.DistributedDataParallel(
+                self.model, broadcast_buffers=False, gradient_as_bucket_view=True, init_sync=False
+            )
+
+    def _skeleton(self) -> Model:
+        with torch.device("meta"):
+            return self._stage.build_model(False)
+
+    def _receive(self, module: nn.Module, done: set[int]) -> None:
+        for tensor in _tensors(module).values():
+            if id(tensor) not in done and not is_sharded(tensor):
+                done.add(id(tensor))
+                content = torch.empty(tensor.shape, dtype=tensor.dtype, device=self._device)
+                if self._ranks.is_first:
+                    content.copy_(tensor.detach())
+                dist.broadcast(content, 0)
+                _fill(tensor, content)
+
+    def _shard(self, dtype: torch.dtype) -> None:
+        from torch.distributed.device_mesh import init_device_mesh
+        from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+
+        mesh = init_device_mesh(self._device.type, (self._ranks.size,))
+        gathered = dtype if dtype == torch.bfloat16 else None  # Scaled fp16 gradients would overflow.
+        policy = MixedPrecisionPolicy(gathered, torch.float32, cast_forward_inputs=False)
+        done: set[int] = set()
+        for module in [*self.model.blocks(), self.model]:
+            self._receive(module, done)
+            fully_shard(module, mesh=mesh, mp_policy=policy)
+
+    def compile(self) -> None:
+        for block in self.model.blocks():
+            block.compile(dynamic=False)
+        self.model.compile_extras()
+
+    def accumulating(self, last: bool) -> AbstractContextManager[Any]:
+        """DDP averages gradients once, after the `last` micro-batch. FSDP2 does so each time, to keep them sharded."""
+        return nullcontext() if last or self.forward is self.model else self.forward.no_sync()
+
+    def reshard(self) -> None:
+        """A forward pass with no backward leaves the outermost parameters gathered."""
+        if self.sharded:
+            self.forward.reshard()
+
+    @contextmanager
+    def unsharded(self, device: torch.device) -> Iterator[Model]:
+        """A plain model in evaluation mode; under FSDP2, a copy on `device` that is whole on the first rank only."""
+        model = self.model
+        if self.sharded:
+            model = self._skeleton()
+            targets = _tensors(model)
+            for name, tensor in _tensors(self.model).items():
+                content = whole(tensor.detach())
+                if self._ranks.is_first:
+                    _fill(targets[name], content.to(device, copy=True))
+        model.eval()
+        try:
+            yield model
+        finally:
+            self.model.train()

@@ -1,0 +1,253 @@
+"""One optimizer step, and one pass over the validation data."""
+
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from vocable.data.plan import Plan, Position, Source, Step, micro_batches
+from vocable.devices import autocast, pick_device, pick_dtype, synchronize
+from vocable.engine.config import TrainConfig
+from vocable.engine.parallel import Placement, local_part, whole
+from vocable.engine.stage import Batch, Model, Rows, Stage
+from vocable.errors import RunError
+from vocable.ranks import Ranks
+
+_COMPILE_PAYS_FROM = 10_000_000
+"""Positions per device: a few minutes of GPU work, against half a minute of compiling."""
+
+
+@dataclass(frozen=True)
+class Work:
+    """One rank's part of a step, collated. A batch that is not `counted` only keeps the ranks in step."""
+
+    batches: list[Batch]
+    counted: list[bool]
+    positions: int
+    """In the whole step, over all ranks."""
+
+
+def diverged(step: int) -> RunError:
+    return RunError(
+        f"The loss or its gradient is not finite at step {step}, so nothing after the last checkpoint was saved.\n"
+        "Start a new run with a lower train.lr or a longer train.warmup_steps; "
+        "if this one used fp16, resume it with train.precision=fp32."
+    )
+
+
+def default_capacity(device: torch.device, tokens_per_step: int, ranks: int) -> int:
+    """Positions per forward pass. On a GPU, what leaves room for training a model of a billion weights."""
+    capacity = 2048
+    if device.type == "cuda":
+        gibibytes = torch.cuda.get_device_properties(device).total_memory / 2**30
+        capacity = 16384 if gibibytes > 70 else 8192 if gibibytes > 44 else 4096 if gibibytes > 36 else 2048
+    return min(capacity, -(-tokens_per_step // ranks))
+
+
+def _on(device: torch.device, inputs: dict[str, Any]) -> dict[str, Any]:
+    return {name: item.to(device, non_blocking=True) if hasattr(item, "to") else item for name, item in inputs.items()}
+
+
+def _pinned(batch: Batch) -> Batch:
+    inputs = {name: item.pin_memory() if hasattr(item, "pin_memory") else item for name, item in batch.inputs.items()}
+    return Batch(inputs, batch.counts)
+
+
+def means(stage: Stage, sums: Sequence[float], counts: Sequence[float]) -> dict[str, float]:
+    """`loss`, and the mean of each term that had targets."""
+    found = {name: total / count for name, total, count in zip(stage.terms, sums, counts, strict=True) if count}
+    return {"loss": sum(stage.terms[name] * mean for name, mean in found.items() if stage.terms[name]), **found}
+
+
+@torch.no_grad()
+def _totals(stage: Stage, model: Any, work: Iterator[tuple[Batch, bool]], device: torch.device) -> torch.Tensor:
+    """[2, terms] on the CPU: the sums and the counts."""
+    totals = torch.zeros(2, len(stage.terms), dtype=torch.float64)
+    sums = []
+    for batch, counted in work:
+        terms = model(**_on(device, batch.inputs))
+        if counted:
+            sums.append(torch.stack([terms[name].float() for name in stage.terms]))
+            totals[1] += torch.tensor([batch.counts[name] for name in stage.terms])
+    if sums:
+        totals[0] = torch.stack(sums).cpu().double().sum(0)
+    return totals
+
+
+def _validation_batches(stage: Stage, source: Source, capacity: int, ranks: Ranks) -> Iterator[tuple[Batch, bool]]:
+    for start in range(0, len(source.costs), 4096):
+        costs = source.costs[start : start + 4096]
+        for pack in micro_batches(costs, capacity, ranks.size, padded=stage.padded)[ranks.rank]:
+            rows = [start + row for row in pack or [int(costs.argmin())]]
+            yield stage.collate(Rows(source, rows, 0, None)), bool(pack)
+
+
+def measure(stage: Stage, model: Model, source: Source, device: torch.device) -> dict[str, float]:
+    """The loss and each term's mean over all of `source`, for a model outside training."""
+    work = _validation_batches(stage, source, default_capacity(device, 2**30, 1), Ranks())
+    with autocast(device, pick_dtype("auto", device)):
+        return means(stage, *_totals(stage, model.eval(), work, device).tolist())
+
+
+class Trainer:
+    def __init__(self, stage: Stage, config: TrainConfig, ranks: Ranks) -> None:
+        self.stage, self.config, self.ranks = stage, config, ranks
+        self.device = pick_device(config.device)
+        self.dtype = pick_dtype(config.precision, self.device)
+        self.plan = Plan(stage.train, config.seed, config.tokens_per_step)
+        self.longest_row = max(int(source.costs.max()) for source in stage.train)
+        wanted = config.tokens_per_batch or default_capacity(self.device, config.tokens_per_step, ranks.size)
+        self.capacity = max(wanted, self.longest_row)
+        self.compiled = False
+        self.placement = Placement(stage, config, self.device, self.dtype, ranks)
+        self.model = self.placement.model.train()
+        self.optimizer = torch.optim.AdamW(
+            [group for group in self.model.parameter_groups() if group["params"]],
+            lr=config.lr,
+            betas=config.betas,
+            eps=config.eps,
+            weight_decay=config.weight_decay,
+            fused=True,
+        )
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
+        self._weights = torch.tensor(list(stage.terms.values()), dtype=torch.float32, device=self.device)
+
+    def compile_if_it_pays(self, steps: int | None = None, seconds: float = 0.0) -> None:
+        """Decide from the work ahead, given in steps or as a time budget."""
+        long = seconds >= 300 or (steps or 0) * self.config.tokens_per_step / self.ranks.size >= _COMPILE_PAYS_FROM
+        wanted = self.config.compile
+        if wanted is None:
+            wanted = long and self.device.type == "cuda" and not self.stage.padded
+        if wanted and not self.compiled:
+            self.compiled = True
+            self.placement.compile()
+
+    def eager(self) -> AbstractContextManager[Any]:
+        """Evaluation has shapes of its own, each of which would compile again."""
+        return torch.compiler.set_stance("force_eager") if self.compiled else nullcontext()
+
+    def collate(self, source: Source, rows: np.ndarray, step: int) -> Work:
+        costs = source.costs[rows]
+        packs = micro_batches(costs, self.capacity, self.ranks.size, padded=self.stage.padded)[self.ranks.rank]
+        size = self.capacity if self.compiled and not self.stage.padded else None
+        batches = [
+            self.stage.collate(Rows(source, rows[pack or [costs.argmin()]].tolist(), self.config.seed, step, size))
+            for pack in packs
+        ]
+        if self.device.type == "cuda":
+            with torch.cuda.device(self.device):  # This thread would otherwise open a context on the first GPU.
+                batches = [_pinned(batch) for batch in batches]
+        return Work(batches, [bool(pack) for pack in packs], int(costs.sum()))
+
+    def steps(self, position: Position, steps: int) -> Iterator[tuple[Step, Work]]:
+        """The steps from `position` on. Each is collated in the background while the one before it trains."""
+
+        def prepare(position: Position) -> tuple[Step, Work]:
+            step = self.plan.next_step(position, steps)
+            return step, self.collate(step.source, step.rows, position.step)
+
+        with ThreadPoolExecutor(1) as pool:
+            ahead = pool.submit(prepare, position) if position.step < steps else None
+            while ahead is not None:
+                step, work = ahead.result()
+                ahead = pool.submit(prepare, step.after) if step.after.step < steps else None
+                yield step, work
+
+    def _over_ranks(self, tensor: torch.Tensor) -> torch.Tensor:
+        if self.ranks.size > 1:
+            dist.all_reduce(tensor)
+        return tensor
+
+    def _upload(self, values: Sequence[float]) -> torch.Tensor:
+        tensor = torch.tensor(values, dtype=torch.float32, pin_memory=self.device.type == "cuda")
+        return tensor.to(self.device, non_blocking=self.device.type == "cuda")
+
+    def step(self, work: Work, number: int, lr: float, stop: bool = False) -> torch.Tensor:
+        """Update the weights once, without waiting for the device.
+
+        Returns [sums..., counts..., gradient norm, how many ranks asked to `stop`], equal on all ranks.
+        """
+        # Dropout's random state follows from the step, so a checkpoint need not store it.
+        torch.manual_seed(int(np.random.SeedSequence([self.config.seed, number, self.ranks.rank]).generate_state(1)[0]))
+        real = [batch for batch, counted in zip(work.batches, work.counted, strict=True) if counted]
+        own = [sum(batch.counts[name] for batch in real) for name in self.stage.terms]
+        counts, stops = self._over_ranks(self._upload([*own, stop])).split([len(own), 1])
+        # Ranks average their gradients, so undo that to get a mean over targets.
+        scales = self._weights * self.ranks.size / torch.where(counts > 0, counts, 1)
+        sums = torch.zeros_like(counts)
+        for index, (batch, counted) in enumerate(zip(work.batches, work.counted, strict=True)):
+            with self.placement.accumulating(last=index == len(work.batches) - 1):
+                with autocast(self.device, self.dtype):
+                    terms = self.placement.forward(**_on(self.device, batch.inputs))
+                values = torch.stack([terms[name].float() for name in self.stage.terms]) * counted
+                self.scaler.scale((values * scales).sum()).backward()
+            sums += values.detach()
+
+        self.scaler.unscale_(self.optimizer)
+        trained = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
+        norm = torch.nn.utils.get_total_norm([item.grad for item in trained if item.grad is not None])
+        if self.config.max_grad_norm is not None:
+            torch.nn.utils.clip_grads_with_norm_(trained, self.config.max_grad_norm, norm)
+        for group in self.optimizer.param_groups:
+            group["lr"] = lr * group.get("lr_scale", 1.0)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.zero_grad()
+        return torch.cat([self._over_ranks(sums), counts, whole(norm).reshape(1), stops])
+
+    def weights_are_finite(self) -> bool:
+        trained = (parameter for group in self.optimizer.param_groups for parameter in group["params"])
+        return bool(torch.stack([local_part(parameter.detach()).isfinite().all() for parameter in trained]).all())
+
+    def validate(self, source: Source) -> dict[str, float]:
+        self.model.eval()
+        work = _validation_batches(self.stage, source, self.capacity, self.ranks)
+        with self.eager(), autocast(self.device, self.dtype):
+            totals = _totals(self.stage, self.model, work, self.device)
+        self.placement.reshard()
+        self.model.train()
+        return means(self.stage, *torch.stack(self.ranks.each(lambda: totals)).sum(0).tolist())
+
+    def seconds_per_step(self, seconds: float) -> float:
+        """Time real steps for about `seconds`. At a learning rate of zero they leave the weights as they were."""
+        elapsed, count, began = 0.0, 0, time.perf_counter()
+        for step, work in self.steps(Position(), 2**40):
+            stop = self.step(work, step.after.step, 0.0, elapsed >= seconds)[-1].item()
+            if step.after.step <= 2:  # Warming up, and compiling.
+                began = time.perf_counter()
+                continue
+            elapsed, count = time.perf_counter() - began, count + 1
+            if stop:
+                break
+        synchronize(self.device)
+        self.optimizer.state.clear()
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.scaler.is_enabled())
+        return elapsed / count
+
+
+@contextmanager
+def memory_advice(stage: Stage, config: TrainConfig, ranks: Ranks) -> Iterator[None]:
+    """Turn running out of memory into the settings that would fit."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        words = ("out of memory", "can't allocate memory", "not enough memory")
+        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and not any(w in str(error) for w in words):
+            raise
+        device = pick_device(config.device)
+        capacity = config.tokens_per_batch or default_capacity(device, config.tokens_per_step, ranks.size)
+        longest = max(int(source.costs.max()) for source in stage.train)
+        options = [
+            (capacity > longest, f"train.tokens_per_batch={max(capacity // 2, longest)} (now {capacity}; same result)"),
+            (not config.activation_checkpointing, "train.activation_checkpointing=true (same result, slower)"),
+            (ranks.size == 1 or config.parallel == "ddp", "train.parallel=fsdp, with --nproc 2 or more"),
+            (True, "a smaller model, or LoRA (lora.rank=16) where the recipe has it; these start a new run"),
+        ]
+        advice = "".join(f"\n  {text}" for applies, text in options if applies)
+        raise RunError(f"Out of memory on {device}. Saved checkpoints are unharmed. Run again with:{advice}") from error

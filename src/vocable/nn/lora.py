@@ -1,0 +1,39 @@
+"""Low-rank adapters, through peft."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import nn
+
+from vocable.errors import require
+from vocable.nn.config import LoraConfig
+
+LLAMA_PROJECTIONS = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
+
+
+def add_lora(model: nn.Module, config: LoraConfig, targets: Sequence[str], **options: Any) -> None:
+    """Freeze `model`, and give the layers named `targets` adapters. `options` go to peft's own config."""
+    if config.rank is None:
+        return
+    peft = require("peft", "lora", "LoRA")
+    adapters = peft.LoraConfig(
+        r=config.rank,
+        lora_alpha=config.alpha or 2 * config.rank,
+        lora_dropout=config.dropout,
+        use_rslora=config.rank_stabilized,
+        target_modules=list(targets),
+        **options,
+    )
+    peft.inject_adapter_in_model(adapters, model)
+
+
+def merge_lora(model: nn.Module) -> None:
+    """Fold every adapter into its layer, leaving a plain model in which all weights can be trained."""
+    for parent in list(model.modules()):
+        for name, child in parent.named_children():
+            if hasattr(child, "lora_A"):
+                adapter: Any = child
+                adapter.merge()
+                setattr(parent, name, adapter.get_base_layer())
+    model.__dict__.pop("peft_config", None)
+    model.requires_grad_(True)

@@ -1,0 +1,27 @@
+"""Sampling on the device, from random numbers drawn per row, so that a row's result does not depend on its batch."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from vocable.nn.config import SamplingConfig
+
+
+def draw_uniforms(seeds: Sequence[int], steps: int, draws: int, device: torch.device) -> torch.Tensor:
+    """[rows, steps, draws] in [0, 1). A row's first steps are the same whatever `steps` is."""
+    rows = [np.random.default_rng(seed).random((steps, draws), dtype=np.float32) for seed in seeds]
+    return torch.from_numpy(np.stack(rows)).to(device)
+
+
+def sample(logits: torch.Tensor, uniforms: torch.Tensor, config: SamplingConfig) -> torch.Tensor:
+    """One id for each row of `logits` [rows, ids], by temperature, then top-k, then top-p. -inf is never chosen."""
+    if config.temperature == 0:
+        return logits.argmax(-1)
+    values, ids = logits.float().topk(min(config.top_k or logits.shape[-1], logits.shape[-1]))
+    shares = ((values - values[:, :1]) / config.temperature).softmax(-1)
+    if config.top_p < 1:
+        shares = shares * (shares.cumsum(-1) - shares < config.top_p)
+    totals = shares.cumsum(-1)
+    choice = (totals < uniforms[:, None] * totals[:, -1:]).sum(-1, keepdim=True)
+    return ids.gather(-1, choice)[:, 0]

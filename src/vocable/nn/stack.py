@@ -1,0 +1,75 @@
+"""A stack of Llama layers that takes embeddings, for recipes that bring their own inputs and heads."""
+
+from typing import Any
+
+from pydantic import Field, model_validator
+
+from vocable.config import Config
+
+
+class StackConfig(Config):
+    layers: int = Field(ge=1)
+    width: int = Field(ge=2)
+    heads: int = Field(ge=1)
+    kv_heads: int | None = Field(None, ge=1)
+    """By default, as many as `heads`."""
+    ffn: int = Field(ge=1)
+    head_width: int | None = Field(None, ge=2)
+    norm_eps: float = Field(1e-5, gt=0)
+    rope: dict[str, int | float | str] = {"rope_type": "default", "rope_theta": 10000.0}
+    """transformers' `rope_parameters`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_rope_numbers(cls, fields: Any) -> Any:
+        """Files and the command line give every value as text."""
+        if not isinstance(fields, dict) or not isinstance(fields.get("rope"), dict):
+            return fields
+        rope = {
+            key: value if key == "rope_type" else int(value) if key.endswith("embeddings") else float(value)
+            for key, value in fields["rope"].items()
+            if isinstance(value, str | int | float)
+        }
+        return {**fields, "rope": {"rope_type": "default", **rope}}
+
+    @model_validator(mode="after")
+    def _check_heads(self) -> "StackConfig":
+        if self.head_width is None and self.width % (2 * self.heads):
+            raise ValueError(f"width ({self.width}) must be a multiple of twice the heads ({self.heads})")
+        if self.heads % (self.kv_heads or self.heads):
+            raise ValueError(f"heads ({self.heads}) must be a multiple of kv_heads ({self.kv_heads})")
+        return self
+
+
+def llama_fields(config: StackConfig, max_positions: int) -> dict[str, Any]:
+    """`config` under transformers' names."""
+    return {
+        "num_hidden_layers": config.layers,
+        "hidden_size": config.width,
+        "num_attention_heads": config.heads,
+        "num_key_value_heads": config.kv_heads or config.heads,
+        "intermediate_size": config.ffn,
+        "head_dim": config.head_width or config.width // config.heads,
+        "rms_norm_eps": config.norm_eps,
+        "rope_parameters": dict(config.rope),
+        "max_position_embeddings": max_positions,
+    }
+
+
+def build_stack(config: StackConfig, max_positions: int) -> Any:
+    """A `LlamaModel` with our attention and no token table. Call it with `inputs_embeds` and `position_ids`."""
+    from transformers import LlamaConfig, LlamaModel
+
+    from vocable.nn.attention import register_attention
+
+    unused = {"vocab_size": 1, "bos_token_id": None, "eos_token_id": None, "use_cache": False}
+    stack = LlamaModel(
+        LlamaConfig(**llama_fields(config, max_positions), **unused, attn_implementation=register_attention())
+    )
+    stack.embed_tokens = None
+    return stack
+
+
+def restore_rotary(stack: Any) -> None:
+    """Compute again the rotary frequencies, which no checkpoint holds, of a stack built on the meta device."""
+    stack.rotary_emb = type(stack.rotary_emb)(config=stack.config)
