@@ -1,0 +1,20 @@
+"""Train, evaluate and run language models over speech, music and phoneme tokens.
+
+Only the names exported here are public.
+"""
+
+from vocable.api import check, demo, evaluate, generate, load, prepare, train
+from vocable.errors import RunError, UserError, VocableError
+
+__all__ = [
+    "RunError",
+    "UserError",
+    "VocableError",
+    "check",
+    "demo",
+    "evaluate",
+    "generate",
+    "load",
+    "prepare",
+    "train",
+]

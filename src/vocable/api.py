@@ -1,0 +1,85 @@
+"""The Python API. It mirrors the commands; `settings` takes their keys, dotted or nested.
+
+Importing this module loads no torch, so that `--help` and `check` start at once.
+"""
+
+from collections.abc import Mapping
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+from vocable.config import nest
+from vocable.recipes import get_recipe, load_model
+from vocable.recipes.base import LoadedModel
+from vocable.recipes.settings import resolve_settings
+
+AnyPath = str | PathLike[str]
+SettingsArgument = Mapping[str, Any] | None
+
+
+def _path(path: AnyPath) -> Path:
+    return Path(path).expanduser()
+
+
+def check(
+    recipe: str, data: AnyPath, *, manifest: AnyPath | None = None, settings: SettingsArgument = None
+) -> dict[str, Any]:
+    """What is in `data` and what is wrong with it: `records` (usable), `problems` and the recipe's summary."""
+    found, resolved = resolve_settings(recipe, nest(settings or {}))
+    return found.check(fspath(data), resolved, _path(manifest) if manifest is not None else None)
+
+
+def prepare(recipe: str, data: AnyPath, *, out: AnyPath, settings: SettingsArgument = None) -> dict[str, Any]:
+    """Tokenise `data` into the store `out`. What the store already holds is not encoded again."""
+    from vocable.ranks import join_ranks
+
+    found, resolved = resolve_settings(recipe, nest(settings or {}), data=fspath(data))
+    with join_ranks() as ranks:
+        return found.prepare(resolved, _path(out), ranks)
+
+
+def train(
+    recipe: AnyPath,
+    *,
+    out: AnyPath,
+    data: AnyPath | None = None,
+    valid: AnyPath | None = None,
+    nproc: int = 1,
+    resume: AnyPath | None = None,
+    dry_run: bool = False,
+    settings: SettingsArgument = None,
+) -> dict[str, Any]:
+    """Train a recipe, given by name or as a YAML file, in the run folder `out`. A run that exists is resumed.
+
+    Returns `run`, `model`, `step`, `finished` (false if a signal stopped it) and each of its `stages`' results.
+    """
+    from vocable.recipes.training import Request, start_training
+
+    data, valid, resume = (None if path is None else fspath(path) for path in (data, valid, resume))
+    request = Request(fspath(recipe), fspath(out), data, valid, resume, dry_run, nest(settings or {}))
+    return start_training(request, nproc)
+
+
+def load(model: AnyPath, *, device: str = "auto") -> LoadedModel:
+    """Open a run folder, a model folder or a hub id. The result has `generate` and `evaluate`."""
+    return load_model(fspath(model), device)
+
+
+def evaluate(
+    model: AnyPath, data: AnyPath, *, device: str = "auto", settings: SettingsArgument = None
+) -> dict[str, Any]:
+    """The model's losses and scores on `data`."""
+    return load(model, device=device).evaluate(fspath(data), settings=settings)
+
+
+def generate(model: AnyPath, *, out: AnyPath | None = None, device: str = "auto", **request: Any) -> Any:
+    """`load(model).generate(**request)`, saved to `out` if that is given."""
+    result = load(model, device=device).generate(**request)
+    if out is not None:
+        result.save(out)
+    return result
+
+
+def demo(recipe: str = "csm", *, out: AnyPath = "vocable-demo", settings: SettingsArgument = None) -> dict[str, Any]:
+    """Prepare, train and generate on a little bundled data, on the CPU and with no download."""
+    return get_recipe(recipe).demo(_path(out), nest(settings or {}))

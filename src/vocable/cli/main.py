@@ -1,0 +1,138 @@
+"""The `vocable` command."""
+
+import os
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from vocable import api
+from vocable.cli.output import print_check, print_result
+from vocable.config import merge, parse_assignments
+from vocable.errors import UserError, VocableError
+
+app = typer.Typer(
+    help="Train, evaluate and run language models over speech, music and phoneme tokens.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Recipe = Annotated[str, typer.Argument(metavar="RECIPE", help="The recipe's name, such as csm.")]
+Data = Annotated[str, typer.Argument(metavar="DATA", help="A file or folder of data, or a store.")]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="A run folder, a model folder or a hub id.")]
+Settings = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings.", show_default=False)]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+@app.command()
+def demo(
+    recipe: Recipe = "csm",
+    settings: Settings = None,
+    out: Annotated[str, typer.Option(metavar="DIR", help="Where to put the run and its output.")] = "vocable-demo",
+    as_json: Json = False,
+) -> None:
+    """Run the whole pipeline on a little bundled data, on the CPU and with no download."""
+    if "=" in recipe:
+        recipe, settings = "csm", [recipe, *(settings or [])]
+    print_result(api.demo(recipe, out=out, settings=parse_assignments(settings or [])), as_json)
+
+
+@app.command()
+def check(
+    recipe: Recipe,
+    data: Data,
+    settings: Settings = None,
+    manifest: Annotated[str | None, typer.Option(help="Write the usable speech records here, as JSONL.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Say what is in the data, and what is wrong with it."""
+    report = api.check(recipe, data, manifest=manifest, settings=parse_assignments(settings or []))
+    print_check(report, as_json)
+    if not report["records"] or any(problem["severity"] == "error" for problem in report["problems"]):
+        raise typer.Exit(UserError.exit_code)
+
+
+@app.command()
+def prepare(
+    recipe: Recipe,
+    data: Data,
+    out: Annotated[str, typer.Option(metavar="STORE", help="The store's folder.")],
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Tokenise data once, into a store that runs can share."""
+    print_result(api.prepare(recipe, data, out=out, settings=parse_assignments(settings or [])), as_json)
+
+
+@app.command()
+def train(
+    recipe: Annotated[str, typer.Argument(metavar="RECIPE|CONFIG", help="A recipe's name, or a YAML file.")],
+    out: Annotated[str, typer.Option(metavar="RUN", help="The run's folder. Given again, the run resumes.")],
+    settings: Settings = None,
+    data: Annotated[str | None, typer.Option(help="Training data: a file, a folder or a store.")] = None,
+    valid: Annotated[str | None, typer.Option(help="Validation data. By default, a part is held out.")] = None,
+    nproc: Annotated[int, typer.Option(help="Processes to train with, one per GPU.")] = 1,
+    resume: Annotated[str | None, typer.Option(metavar="CHECKPOINT", help="Go on from this checkpoint.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Rehearse, and print peak memory and time.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Train or fine-tune a model."""
+    layer = parse_assignments(settings or [])
+    result = api.train(
+        recipe, out=out, data=data, valid=valid, nproc=nproc, resume=resume, dry_run=dry_run, settings=layer
+    )
+    print_result(result, as_json)
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    data: Annotated[str, typer.Option(help="A file or folder of data, or a store.")],
+    settings: Settings = None,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Score a model on data."""
+    print_result(api.evaluate(model, data, device=device, settings=parse_assignments(settings or [])), as_json)
+
+
+@app.command()
+def generate(
+    model: Model,
+    out: Annotated[str, typer.Option(metavar="FILE", help="Where to write the result.")],
+    settings: Settings = None,
+    text: Annotated[str | None, typer.Option(help="What to say.")] = None,
+    speaker: Annotated[str | None, typer.Option(help="Who says it.")] = None,
+    context: Annotated[str | None, typer.Option(metavar="DATA", help="Earlier turns, with their audio.")] = None,
+    seed: Annotated[int | None, typer.Option(help="The same seed gives the same result.")] = None,
+    temperature: Annotated[float | None, typer.Option(help="0 always takes the likeliest choice.")] = None,
+    top_k: Annotated[int | None, typer.Option(help="Sample among this many choices.")] = None,
+    top_p: Annotated[float | None, typer.Option(help="Sample among the choices that hold this much.")] = None,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Generate from a model."""
+    layer = parse_assignments(settings or [])
+    section = layer.pop("generate") if isinstance(layer.get("generate"), dict) else {}
+    flags = _given(text=text, speaker=speaker, context=context, seed=seed)
+    request = merge(section, layer, flags, _given(temperature=temperature, top_k=top_k, top_p=top_p))
+    result = api.load(model, device=device).generate(**request)
+    result.save(out)
+    print_result({"out": out, **result.summary()}, as_json)
+
+
+def main() -> None:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    try:
+        app(prog_name="vocable")
+    except VocableError as error:
+        if os.environ.get("LOCAL_RANK", "0") == "0":
+            print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)

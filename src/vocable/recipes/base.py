@@ -1,0 +1,98 @@
+"""What the commands need of a recipe. A recipe's own module imports no torch until it is asked to work."""
+
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from vocable.config import Config, Layer
+from vocable.data.config import DataConfig
+from vocable.engine.config import TrainConfig
+from vocable.errors import UserError
+from vocable.ranks import Ranks
+
+if TYPE_CHECKING:
+    import torch
+
+    from vocable.engine.stage import Stage
+
+MODEL_FILE = "vocable.json"
+"""In every model folder that we write: `format_version`, `recipe`, and the recipe's token layout."""
+
+
+class Settings(Config):
+    """The sections that every recipe has. A recipe's subclass adds its own, `model` among them."""
+
+    recipe: str
+    preset: str | None = None
+    data: DataConfig = DataConfig()
+    train: TrainConfig = TrainConfig()
+
+
+class LoadedModel(ABC):
+    @abstractmethod
+    def generate(self, *arguments: Any, **request: Any) -> Any:
+        """The result has `save(path)`, and `summary()` for the command to print."""
+
+    @abstractmethod
+    def evaluate(self, data: str | PathLike[str], *, settings: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Losses and scores on a file, a folder or a store."""
+
+
+class Recipe(ABC):
+    name: ClassVar[str]
+    settings: ClassVar[type[Settings]]
+    defaults: ClassVar[Layer] = {}
+    """Where the recipe's defaults for shared sections differ from the engine's."""
+    presets: ClassVar[Mapping[str, Layer]]
+    """`tiny` suits a laptop CPU and downloads nothing."""
+
+    def complete(self, settings: Any) -> Settings:
+        """Fill in the settings that follow from others, so that the saved config states them."""
+        return settings
+
+    @abstractmethod
+    def check(self, data: str, settings: Any, manifest: Path | None) -> dict[str, Any]:
+        """At least `records` and `problems`, without loading a model."""
+
+    @abstractmethod
+    def prepare(self, settings: Any, store: Path, ranks: Ranks) -> dict[str, Any]:
+        """Tokenise `settings.data.train` into `store`."""
+
+    @abstractmethod
+    def stages(self, settings: Any, stores: Path, ranks: Ranks) -> Sequence["Stage"]:
+        """Runs on every rank. Data that is not a store yet is prepared in folders under `stores`."""
+
+    def recognizes(self, folder: Path, config: Mapping[str, Any]) -> bool:
+        """Whether `load` can open this published model, given its config.json."""
+        return False
+
+    @abstractmethod
+    def load(self, name: str, device: "torch.device") -> LoadedModel:
+        """Open a run folder, a model folder or a hub id."""
+
+    @abstractmethod
+    def demo(self, out: Path, overrides: Layer) -> dict[str, Any]:
+        """Train on bundled data in `out`, generate, and say where the results are."""
+
+
+def model_folder(folder: Path) -> Path:
+    """`folder` itself, or its model if it is a run."""
+    if not (folder / "run.json").is_file():
+        if (folder / "state.json").is_file() and (folder / "config.yaml").is_file():
+            raise UserError(f"{folder} is a checkpoint, not a model. Give its run's folder, or pass it to --resume.")
+        return folder
+    if not (folder / "model").is_dir():
+        raise UserError(f"The run {folder} has no model yet. Run its training command again to finish it.")
+    return folder / "model"
+
+
+def pick_seed(seed: object) -> int:
+    """The seed of a generation: the user's, checked, or a new one that they can give again."""
+    if seed is None:
+        return secrets.randbelow(2**31)
+    if not str(seed).isdecimal() or int(str(seed)) >= 2**63:
+        raise UserError(f"The seed must be a whole number from 0 to 2**63 - 1, not {seed!r}.")
+    return int(str(seed))

@@ -1,0 +1,1 @@
+"""CSM: a backbone over time and a depth decoder over codebooks."""

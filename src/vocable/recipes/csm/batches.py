@@ -1,0 +1,121 @@
+"""From conversations to rows that fit the model's context, and from rows to packed batches."""
+
+import math
+from array import array
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+import torch
+
+from vocable.data.corpus import SpeechCorpus
+from vocable.data.problems import Problem
+from vocable.engine.stage import Batch
+from vocable.nn.packing import Packing
+from vocable.recipes.csm.layout import Layout, Positions, join
+from vocable.recipes.csm.model import IGNORE, validation_passes
+
+
+def windows(lengths: Sequence[int], limit: int) -> Iterator[tuple[int, int, int]]:
+    """Split turns into (first, first trained, end), so that each turn is trained once and none is cut.
+
+    A later window opens with the turns before it as context, in up to half of its room.
+    """
+    start = 0
+    while start < len(lengths):
+        first, used = start, 0
+        while first > 0 and used + lengths[first - 1] <= min(limit // 2, limit - lengths[start]):
+            first -= 1
+            used += lengths[first]
+        end = start
+        while end < len(lengths) and used + lengths[end] <= limit:
+            used += lengths[end]
+            end += 1
+        assert end > start, "a turn over the limit is refused before this"
+        yield first, start, end
+        start = end
+
+
+class ConversationRows:
+    """A corpus as rows of at most `limit` positions."""
+
+    def __init__(self, corpus: SpeechCorpus, layout: Layout, limit: int) -> None:
+        self.corpus, self._layout = corpus, layout
+        self.problems: list[Problem] = []
+        self.split_records = 0
+        self.has_context = False
+        """Whether any row trains a turn that follows another."""
+        table = array("i")
+        records = enumerate(corpus)
+        while chunk := list(islice(records, 4096)):
+            all_turns = [(turn.speaker, turn.text, turn.frames) for _, record in chunk for turn in record.turns]
+            all_lengths = iter(layout.lengths(all_turns))
+            for index, record in chunk:
+                lengths = list(islice(all_lengths, len(record.turns)))
+                if (longest := max(lengths)) > limit:
+                    fault = f"turn {lengths.index(longest) + 1} takes {longest} positions, over the model's {limit}."
+                    self.problems.append(Problem("error", record.where, f"{fault} Split it into shorter turns."))
+                    continue
+                self.split_records += sum(lengths) > limit
+                for first, start, end in windows(lengths, limit):
+                    trained = [n for n in range(start, end) if record.turns[n].target and record.turns[n].frames]
+                    if trained:  # What follows the last trained turn cannot affect it.
+                        table.extend((index, first, start, trained[-1] + 1, sum(lengths[first : trained[-1] + 1])))
+                        self.has_context |= trained[-1] > first
+        self._table = np.array(table, np.int32).reshape(-1, 5)
+        self.costs = self._table[:, 4]
+
+    def usable(self) -> SpeechCorpus:
+        """The records that gave rows."""
+        return self.corpus.select(np.unique(self._table[:, 0])) if self.problems else self.corpus
+
+    def __getitem__(self, row: int) -> Positions:
+        index, first, start, end, _ = self._table[row].tolist()
+        turns = self.corpus[index].turns
+        return join(
+            [
+                self._layout.turn(turn.speaker, turn.text, self.corpus.codes(turn), turn.target and number >= start)
+                for number, turn in enumerate(turns[first:end], first)
+            ]
+        )
+
+
+def choose_frames(row: Positions, fraction: float, random: np.random.Generator | None) -> np.ndarray:
+    """The positions whose frames train the decoder: a share of the targets, or all of them with no `random`."""
+    targets = np.flatnonzero(row.is_target)
+    if random is None or not len(targets):
+        return targets
+    return np.sort(random.choice(targets, max(1, int(len(targets) * fraction + 1e-9)), replace=False))
+
+
+def pack(
+    rows: Sequence[Positions],
+    randoms: Sequence[np.random.Generator] | None,
+    fraction: float,
+    size: int | None = None,
+    max_length: int | None = None,
+) -> Batch:
+    """One padding-free batch. `randoms` has a generator for each row in training, and is None in validation."""
+    lengths = [len(row.text) for row in rows]
+    assert not any(row.is_target[0] for row in rows), "a target needs a position before it"
+    packing = Packing.of(lengths, size, max_length)
+    filler = packing.size - sum(lengths)
+    text, codes, is_audio, is_target = (
+        np.pad(column, [(0, filler)] + [(0, 0)] * (column.ndim - 1)) for column in join(rows)
+    )
+    labels = np.append(np.where(is_target, codes[:, 0], IGNORE)[1:], IGNORE)
+    starts = np.cumsum([0, *lengths[:-1]])
+    chosen = np.concatenate(
+        [starts[n] + choose_frames(row, fraction, randoms[n] if randoms else None) for n, row in enumerate(rows)]
+    )
+    # The decoder runs even with nothing to learn, so that every weight has a gradient; fixed packs fix its shape too.
+    passes = 1 if randoms else validation_passes(fraction)
+    unit = math.ceil(size * fraction) if size else passes
+    spare = -len(chosen) % unit if len(chosen) else unit
+    frames = np.pad(chosen, (0, spare), constant_values=1)
+    frame_labels = np.pad(codes[chosen, 1:], [(0, spare), (0, 0)], constant_values=IGNORE)
+    arrays = {"text": text, "codes": codes, "is_audio": is_audio, "labels": labels}
+    arrays |= {"frames": frames, "frame_labels": frame_labels}
+    inputs = {name: torch.from_numpy(values) for name, values in arrays.items()}
+    counts = {"backbone_loss": int(is_target.sum()), "decoder_loss": len(chosen) * (codes.shape[1] - 1)}
+    return Batch({**inputs, "packing": packing, "decoder_passes": passes}, counts)

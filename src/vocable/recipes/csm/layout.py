@@ -1,0 +1,74 @@
+"""How turns become positions. One layout, saved with the model, serves training and generation alike."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from vocable.errors import UserError
+from vocable.tokens.text import BEGIN_OF_TEXT, END_OF_TEXT
+
+
+class Positions(NamedTuple):
+    """A run of S positions. Cells that a position does not use hold 0."""
+
+    text: np.ndarray  # [S]
+    codes: np.ndarray  # [S, codebooks]
+    is_audio: np.ndarray  # [S]
+    is_target: np.ndarray  # [S]
+
+
+def join(parts: Sequence[Positions]) -> Positions:
+    return Positions(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+def with_speakers(known: Mapping[str, int], names: Iterable[str]) -> dict[str, int]:
+    """`known`, and ids for the new `names`. A number keeps itself if it is free; others take the lowest free ids."""
+    ids, used = dict(known), set(known.values())
+    new = sorted(set(names) - ids.keys())
+    for name in new:
+        if name.isascii() and name.isdecimal() and len(name) < 10 and int(name) not in used:
+            ids[name] = int(name)
+            used.add(int(name))
+    free = (number for number in count() if number not in used)
+    return ids | {name: next(free) for name in new if name not in ids}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A turn is BOS, the tokens of `[speaker id]text`, EOS, its frames, then an end frame of zeros."""
+
+    tokenizer: Tokenizer
+    speakers: Mapping[str, int]
+    codebooks: int
+    code_offset: int = 0
+    """Added to every code. At 1, code 0 means only "end"; published models have 0, where the whole frame decides."""
+
+    def __post_init__(self) -> None:
+        if None in map(self.tokenizer.token_to_id, (BEGIN_OF_TEXT, END_OF_TEXT)):
+            raise UserError(f"CSM needs a tokenizer with {BEGIN_OF_TEXT} and {END_OF_TEXT}. Check model.tokenizer.")
+
+    def _line(self, speaker: str, text: str) -> str:
+        return f"[{self.speakers[speaker]}]{text}"
+
+    def lengths(self, turns: Sequence[tuple[str, str, int]]) -> list[int]:
+        """The positions that each (speaker, text, frames) takes."""
+        lines = [self._line(speaker, text) for speaker, text, _ in turns]
+        encodings = self.tokenizer.encode_batch_fast(lines, add_special_tokens=False)
+        return [len(tokens) + 2 + turn[2] + bool(turn[2]) for tokens, turn in zip(encodings, turns, strict=True)]
+
+    def turn(self, speaker: str, text: str, codes: np.ndarray | None = None, target: bool = False) -> Positions:
+        """Without `codes`, only the text: a prompt, or a turn that has no audio."""
+        words = self.tokenizer.encode(self._line(speaker, text), add_special_tokens=False).ids
+        tokens = [self.tokenizer.token_to_id(BEGIN_OF_TEXT), *words, self.tokenizer.token_to_id(END_OF_TEXT)]
+        frames = 0 if codes is None else len(codes)
+        size = len(tokens) + frames + bool(frames)
+        text_ids, all_codes = np.zeros(size, np.int64), np.zeros((size, self.codebooks), np.int64)
+        text_ids[: len(tokens)] = tokens
+        if codes is not None and frames:
+            all_codes[len(tokens) : -1] = codes + self.code_offset
+        is_audio = np.arange(size) >= len(tokens)
+        return Positions(text_ids, all_codes, is_audio, is_audio & target)

@@ -1,0 +1,128 @@
+"""The CSM network. A backbone over time predicts codebook 0; a depth decoder fills in the rest of each frame.
+
+Shapes: S positions in a pack, F decoder frames, K codebooks, V audio vocabulary. Weights have csm-hf's names.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from vocable.engine.stage import Model
+from vocable.nn.packing import Packing
+from vocable.nn.stack import build_stack, restore_rotary
+from vocable.recipes.csm.config import Architecture
+
+IGNORE = -100
+_INIT_STD = 0.02
+_ALIGNMENT = 64
+
+
+def _head_loss(hidden: torch.Tensor, weight: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Summed cross-entropy of `hidden @ weight`, which may be a stack of heads."""
+    size = weight.shape[-1]
+    if weight.is_cuda:  # Tensor cores slow down badly on 2051 columns.
+        weight = functional.pad(weight, (0, -size % _ALIGNMENT))
+    logits = (hidden @ weight)[..., :size].float()
+    return functional.cross_entropy(logits.flatten(0, -2), labels.flatten(), ignore_index=IGNORE, reduction="sum")
+
+
+def _sum_rows(table: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+    if table.device.type == "cpu":  # This never holds [S, K, width]; on CUDA, compiling does the same.
+        return functional.embedding_bag(rows.flatten(0, -2), table, mode="sum").unflatten(0, rows.shape[:-1])
+    return functional.embedding(rows, table).sum(-2)
+
+
+class CsmModel(Model):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = shapes = architecture
+        width, vocabulary = shapes.backbone.width, shapes.audio_vocab_size
+        self.backbone = build_stack(shapes.backbone, shapes.max_positions)
+        self.decoder = build_stack(shapes.decoder, shapes.codebooks)
+        self.text_embeddings = nn.Embedding(shapes.text_vocab_size, width)
+        self.audio_embeddings = nn.Embedding(shapes.codebooks * vocabulary, width)
+        self.projection = nn.Linear(width, shapes.decoder.width, bias=False)
+        self.codebook0_head = nn.Linear(width, vocabulary, bias=False)
+        self.audio_head = nn.Parameter(torch.empty(shapes.codebooks - 1, shapes.decoder.width, vocabulary))
+        for layer in (self.text_embeddings, self.audio_embeddings, self.projection, self.codebook0_head):
+            nn.init.normal_(layer.weight, std=_INIT_STD)
+        nn.init.normal_(self.audio_head, std=_INIT_STD)
+        self._head_loss, self._sum_rows = _head_loss, _sum_rows
+
+    @classmethod
+    def empty(cls, architecture: Architecture) -> "CsmModel":
+        """For weights that are about to be loaded: drawing a billion random numbers first would only cost time."""
+        with torch.device("meta"):
+            model = cls(architecture)
+        model.to_empty(device="cpu")
+        restore_rotary(model.backbone)
+        restore_rotary(model.decoder)
+        return model
+
+    def blocks(self) -> Sequence[nn.Module]:
+        return [*self.backbone.layers, *self.decoder.layers]
+
+    def compile_extras(self) -> None:
+        self._head_loss = torch.compile(_head_loss, dynamic=False)
+        self._sum_rows = torch.compile(_sum_rows, dynamic=False)
+
+    def _table_rows(self, codes: torch.Tensor, first: int = 0) -> torch.Tensor:
+        codebooks = torch.arange(first, first + codes.shape[-1], device=codes.device)
+        return codes + codebooks * self.architecture.audio_vocab_size
+
+    def embed_codes(self, codes: torch.Tensor, first: int = 0) -> torch.Tensor:
+        """[..., n] codes of the codebooks from `first` on, to [..., n, width]."""
+        return self.audio_embeddings(self._table_rows(codes, first))
+
+    def embed_frames(self, codes: torch.Tensor) -> torch.Tensor:
+        return self._sum_rows(self.audio_embeddings.weight, self._table_rows(codes))
+
+    def embed(self, text: torch.Tensor, codes: torch.Tensor, is_audio: torch.Tensor) -> torch.Tensor:
+        """A position is a text token or the sum of a frame's codes."""
+        return torch.where(is_audio[..., None], self.embed_frames(codes), self.text_embeddings(text))
+
+    def run_backbone(self, embeddings: torch.Tensor, positions: torch.Tensor, **attention: Any) -> torch.Tensor:
+        return self.backbone(inputs_embeds=embeddings, position_ids=positions, **attention).last_hidden_state
+
+    def run_decoder(self, embeddings: torch.Tensor, positions: torch.Tensor, **attention: Any) -> torch.Tensor:
+        # Autocast would leave the whole residual stream in half precision.
+        inputs = self.projection(embeddings).to(embeddings.dtype)
+        return self.decoder(inputs_embeds=inputs, position_ids=positions, **attention).last_hidden_state
+
+    def decoder_states(self, previous: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:
+        """[K - 1, F, width], for codes 1 on of `codes` [F, K], given the backbone's state before each frame."""
+        inputs = torch.cat([previous[:, None], self.embed_codes(codes[:, :-1])], 1)
+        positions = torch.arange(codes.shape[1], device=codes.device)[None]
+        return self.run_decoder(inputs, positions)[:, 1:].transpose(0, 1)
+
+    def forward(
+        self,
+        text: torch.Tensor,  # [S]
+        codes: torch.Tensor,  # [S, K]
+        is_audio: torch.Tensor,  # [S]
+        packing: Packing,
+        labels: torch.Tensor,  # [S]: the next position's code 0, or IGNORE
+        frames: torch.Tensor,  # [F]: positions whose frames train the decoder; never a sequence's first
+        frame_labels: torch.Tensor,  # [F, K - 1]
+        decoder_passes: int = 1,
+    ) -> dict[str, torch.Tensor]:
+        """Validation scores every frame, in `decoder_passes` parts, so that it needs no more memory than training."""
+        hidden = self.run_backbone(self.embed(text, codes, is_audio)[None], packing.positions, packing=packing)[0]
+        decoder_losses = [
+            self._head_loss(self.decoder_states(hidden[part - 1], codes[part]), self.audio_head, targets.T)
+            for part, targets in zip(
+                frames.tensor_split(decoder_passes), frame_labels.tensor_split(decoder_passes), strict=True
+            )
+        ]
+        return {
+            "backbone_loss": self._head_loss(hidden, self.codebook0_head.weight.T, labels),
+            "decoder_loss": torch.stack(decoder_losses).sum(),
+        }
+
+
+def validation_passes(decoder_fraction: float) -> int:
+    return min(math.ceil(1 / decoder_fraction), 32)

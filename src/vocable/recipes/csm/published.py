@@ -1,0 +1,135 @@
+"""Reading CSM checkpoints in their three published layouts: Sesame's, csm-hf's and transformers'."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vocable.config import validate
+from vocable.errors import UserError
+from vocable.nn.stack import StackConfig
+from vocable.recipes.csm.config import BACKBONE_1B, DECODER_100M, Architecture
+
+CODEC_PREFIX = "codec_model."
+
+_FLAVORS = {"llama-1B": BACKBONE_1B, "llama-100M": DECODER_100M}
+_WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "ckpt.pt")
+
+_FROM_SESAME = (
+    (".attn.output_proj.", ".self_attn.o_proj."),
+    (".attn.", ".self_attn."),
+    (".mlp.w1.", ".mlp.gate_proj."),
+    (".mlp.w2.", ".mlp.down_proj."),
+    (".mlp.w3.", ".mlp.up_proj."),
+    (".sa_norm.scale", ".input_layernorm.weight"),
+    (".mlp_norm.scale", ".post_attention_layernorm.weight"),
+    (".norm.scale", ".norm.weight"),
+)
+_AUDIO_TABLES = ("backbone_model.embed_tokens.embed_audio_tokens.weight", "depth_decoder.model.embed_tokens.weight")
+_FROM_TRANSFORMERS = (
+    *((name, "audio_embeddings.weight") for name in _AUDIO_TABLES),
+    ("depth_decoder.model.inputs_embeds_projector.", "projection."),
+    ("depth_decoder.codebooks_head.weight", "audio_head"),
+    ("depth_decoder.model.", "decoder."),
+    ("backbone_model.", "backbone."),
+    ("embed_text_tokens.", "text_embeddings."),
+    ("lm_head.", "codebook0_head."),
+)
+
+
+def layout_of(config: Mapping[str, Any]) -> str | None:
+    """By its keys, as csm-hf and transformers both say `model_type: csm`."""
+    if "depth_decoder_config" in config:
+        return "transformers"
+    if "backbone_config" in config and "audio_num_codebooks" in config:
+        return "csm-hf"
+    return "sesame" if "backbone_flavor" in config else None
+
+
+def weights_file(folder: Path, config: Mapping[str, Any]) -> Path:
+    """A repository that holds two layouts names transformers' own under `transformers_weights`."""
+    for name in filter(None, (config.get("transformers_weights"), *_WEIGHT_FILES)):
+        if (folder / name).is_file():
+            return folder / name
+    raise UserError(f"{folder} has no weights: expected one of {', '.join(_WEIGHT_FILES)}.")
+
+
+def _stack(config: Mapping[str, Any], default_theta: float) -> dict[str, Any]:
+    """A Llama config, as transformers 4 (`rope_scaling`) or 5 (`rope_parameters`) writes it."""
+    rope = {"rope_theta": config.get("rope_theta", default_theta)}
+    rope |= config.get("rope_parameters") or config.get("rope_scaling") or {}
+    rope["rope_type"] = rope.pop("type", rope.get("rope_type", "default"))
+    return {
+        "layers": config["num_hidden_layers"],
+        "width": config["hidden_size"],
+        "heads": config["num_attention_heads"],
+        "kv_heads": config.get("num_key_value_heads"),
+        "ffn": config["intermediate_size"],
+        "head_width": config.get("head_dim"),
+        "norm_eps": config.get("rms_norm_eps", 1e-5),
+        "rope": rope,
+    }
+
+
+def _sesame_stack(flavor: str, prefix: str, tensors: Mapping[str, torch.Tensor]) -> dict[str, Any]:
+    """The flavor gives the heads and RoPE; the sizes are read from the weights, so resized forks load too."""
+    if flavor not in _FLAVORS:
+        raise UserError(f"Unknown Sesame flavor '{flavor}'. Known: {', '.join(_FLAVORS)}.")
+    stack = _FLAVORS[flavor]
+    layers = {int(match[1]) for name in tensors if (match := re.match(rf"{prefix}\.layers\.(\d+)\.", name))}
+    ffn, width = tensors[f"{prefix}.layers.0.mlp.w1.weight"].shape
+    kv_heads = len(tensors[f"{prefix}.layers.0.attn.k_proj.weight"]) * stack.heads // width
+    # At the flavor's own width, absent last layers are missing weights and not a smaller model.
+    depth = stack.layers if width == stack.width else max(layers) + 1
+    return {**stack.model_dump(), "layers": depth, "width": width, "ffn": ffn, "kv_heads": kv_heads}
+
+
+def read_architecture(folder: Path, config: Mapping[str, Any], tensors: Mapping[str, torch.Tensor]) -> Architecture:
+    layout = layout_of(config)
+    try:
+        if layout == "transformers":
+            stacks = _stack(config, 500000.0), _stack(config["depth_decoder_config"], 500000.0)
+            sizes = config["vocab_size"], config["num_codebooks"], config.get("max_position_embeddings", 2048)
+        else:
+            sizes = config["audio_vocab_size"], config["audio_num_codebooks"], config.get("max_seq_len", 2048)
+            if layout == "csm-hf":
+                stacks = _stack(config["backbone_config"], 10000.0), _stack(config["decoder_config"], 10000.0)
+            else:
+                backbone, decoder = (_sesame_stack(config[f"{n}_flavor"], n, tensors) for n in ("backbone", "decoder"))
+                stacks = backbone, decoder
+        names = ("backbone", "decoder", "audio_vocab_size", "codebooks", "max_positions", "text_vocab_size")
+        return validate(Architecture, dict(zip(names, (*stacks, *sizes, config["text_vocab_size"]), strict=True)))
+    except KeyError as error:
+        raise UserError(f"{folder} is not a whole CSM model in the {layout} layout: {error} is missing.") from error
+
+
+def _halves_from_pairs(weight: torch.Tensor, stack: StackConfig) -> torch.Tensor:
+    """Sesame rotates adjacent pairs and Llama rotates halves, so each head's even rows go first."""
+    head = stack.head_width or stack.width // stack.heads
+    if weight.ndim != 2 or len(weight) % head:
+        return weight  # Loading reports its shape.
+    return weight.unflatten(0, (-1, head // 2, 2)).transpose(1, 2).flatten(0, 2)
+
+
+def own_weights(tensors: Mapping[str, torch.Tensor], shapes: Architecture, source: Path) -> dict[str, torch.Tensor]:
+    """The weights under our names, without the codec's. Their layout is told from their own names."""
+    tables = [tensors[name] for name in _AUDIO_TABLES if name in tensors]
+    if len(tables) == 2 and not torch.equal(*tables):
+        raise UserError(
+            f"{source} has two different audio tables, though CSM shares one between backbone and decoder. "
+            f"Remove the one that was not trained: {' or '.join(_AUDIO_TABLES)}."
+        )
+    renamed = {}
+    for name, tensor in tensors.items():
+        # csm-hf's stacks are whole Llama models, whose token tables are never used.
+        if name.startswith(CODEC_PREFIX) or name in ("backbone.embed_tokens.weight", "decoder.embed_tokens.weight"):
+            continue
+        if re.search(r"\.attn\.[qk]_proj\.", name):
+            tensor = _halves_from_pairs(tensor, shapes.backbone if name.startswith("backbone") else shapes.decoder)
+        for old, new in _FROM_SESAME:
+            name = name.replace(old, new)
+        name = next((new + name[len(old) :] for old, new in _FROM_TRANSFORMERS if name.startswith(old)), name)
+        renamed[name] = tensor
+    return renamed

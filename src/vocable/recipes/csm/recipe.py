@@ -1,0 +1,66 @@
+"""The csm recipe: a conversation and a next line, into speech."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from vocable.console import note
+from vocable.errors import UserError
+from vocable.ranks import Ranks
+from vocable.recipes.base import LoadedModel
+from vocable.recipes.csm.config import DEFAULTS, PRESETS, CsmSettings
+from vocable.recipes.speech.recipe import SpeechRecipe
+
+if TYPE_CHECKING:
+    import torch
+
+    from vocable.engine.stage import Stage
+    from vocable.recipes.speech.corpora import CodecChoice
+
+
+class CsmRecipe(SpeechRecipe):
+    name = "csm"
+    settings = CsmSettings
+    defaults = DEFAULTS
+    presets = PRESETS
+    default_codec = "mimi"
+    default_base = "sesame/csm-1b"
+    demo_settings = {"train": {"minutes": 1.5}}
+
+    def codec_choice(self, settings: CsmSettings) -> "CodecChoice":
+        from vocable.recipes.csm.folder import ModelFolder
+        from vocable.recipes.speech.corpora import CodecChoice
+
+        if settings.model.base is None:
+            return CodecChoice(self.default_codec)
+        base = ModelFolder(settings.model.base)
+        return CodecChoice(self.default_codec, inherit=lambda device: base.load_codec(device, settings.codec_path))
+
+    def stages(self, settings: CsmSettings, stores: Path, ranks: Ranks) -> Sequence["Stage"]:
+        from vocable.recipes.csm.assembly import build_stage
+        from vocable.recipes.csm.folder import ModelFolder
+
+        base = self.base_of(settings)
+        if base != settings.model.base:
+            if settings.codec not in (None, self.default_codec):
+                raise UserError(
+                    f"With no preset, csm fine-tunes {base}, which needs codec={self.default_codec}. "
+                    f"To train from scratch with codec={settings.codec}, add preset=tiny."
+                )
+            note(f"Fine-tuning {base}, as neither preset nor model.base is set.")
+            settings = settings.model_copy(update={"model": settings.model.model_copy(update={"base": base})})
+        corpora = self.corpora(settings, stores, ranks)
+        return [build_stage(settings, corpora, ModelFolder(base) if base else None)]
+
+    def recognizes(self, folder: Path, config: Mapping[str, Any]) -> bool:
+        from vocable.recipes.csm.published import layout_of
+
+        return layout_of(config) is not None
+
+    def load(self, name: str, device: "torch.device") -> LoadedModel:
+        from vocable.recipes.csm.folder import ModelFolder
+        from vocable.recipes.csm.voice import CsmVoice
+
+        folder = ModelFolder(name)
+        description, codec = folder.describe(), folder.load_codec(device)
+        return CsmVoice(folder.load_model().to(device).eval(), description, codec, device)

@@ -1,0 +1,66 @@
+"""Resolving a command's settings. Precedence: defaults, preset, YAML file, command line."""
+
+from pathlib import Path
+
+from vocable.config import Layer, merge, read_yaml, validate
+from vocable.engine.config import BUDGET_KEYS
+from vocable.errors import UserError
+from vocable.recipes import RECIPES, get_recipe
+from vocable.recipes.base import Recipe, Settings
+
+
+def _with_one_budget(layers: list[Layer]) -> list[Layer]:
+    """A layer that states a budget, in any unit, replaces the budgets of those below it."""
+    cleared = {"train": dict.fromkeys(BUDGET_KEYS)}
+    return [
+        merge(cleared, layer)
+        if isinstance(train := layer.get("train"), dict) and any(train.get(key) is not None for key in BUDGET_KEYS)
+        else layer
+        for layer in layers
+    ]
+
+
+def _absolute(path: object) -> object:
+    """So that the saved config works from any folder. A hub id stays as it is."""
+    exists = isinstance(path, str) and path and Path(path).expanduser().exists()
+    return str(Path(str(path)).expanduser().resolve()) if exists else path
+
+
+def _with_absolute_paths(layer: Layer, parent: str = "") -> Layer:
+    def is_path(key: str) -> bool:
+        return key in ("path", "base", "tokenizer", "codec_path") or (parent == "data" and key in ("train", "valid"))
+
+    return {
+        key: _with_absolute_paths(value, key)
+        if isinstance(value, dict)
+        else _absolute(value)
+        if is_path(key)
+        else value
+        for key, value in layer.items()
+    }
+
+
+def resolve_settings(
+    source: str, overrides: Layer, *, data: str | None = None, valid: str | None = None
+) -> tuple[Recipe, Settings]:
+    """`source` is a recipe's name, or a YAML file that has one under `recipe`."""
+    if source in RECIPES:
+        file: Layer = {"recipe": source}
+    elif Path(source).expanduser().is_file():
+        file = read_yaml(Path(source).expanduser())
+    else:
+        raise UserError(f"'{source}' is neither a recipe ({', '.join(RECIPES)}) nor a settings file.")
+    paths = {key: path for key, path in (("train", data), ("valid", valid)) if path is not None}
+    given = merge(file, overrides)
+    if given.get("recipe") is None:
+        raise UserError(f"{source} does not name its recipe. Add a line such as `recipe: csm`.")
+    recipe = get_recipe(str(given["recipe"]))
+    preset = given.get("preset")
+    if preset is not None and str(preset) not in recipe.presets:
+        raise UserError(f"{recipe.name} has no preset '{preset}'. Choose from: {', '.join(recipe.presets)}.")
+    layers = [recipe.defaults, recipe.presets[preset] if preset else {}, file, overrides, {"data": paths}]
+    # A section left empty in a file (`train:`) changes nothing.
+    sections = {name for name, field in recipe.settings.model_fields.items() if hasattr(field.default, "model_dump")}
+    layers = [{key: item for key, item in layer.items() if item is not None or key not in sections} for layer in layers]
+    merged = _with_absolute_paths(merge(*_with_one_budget(layers)))
+    return recipe, recipe.complete(validate(recipe.settings, merged))

@@ -1,0 +1,74 @@
+"""The parts of a recipe that are the same for all speech."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from vocable.config import Layer
+from vocable.data.store import is_store
+from vocable.errors import UserError
+from vocable.ranks import Ranks
+from vocable.recipes.base import Recipe
+from vocable.recipes.speech.settings import SpeechSettings
+from vocable.tokens.codec import saved_codec
+
+if TYPE_CHECKING:
+    from vocable.recipes.speech.corpora import CodecChoice, Corpora
+
+
+class SpeechRecipe(Recipe):
+    default_codec: ClassVar[str]
+    default_base: ClassVar[str | None] = None
+    """The pretrained model that is fine-tuned when there is neither a preset nor `model.base`."""
+
+    def base_of(self, settings: Any) -> str | None:
+        return settings.model.base or (self.default_base if settings.preset is None else None)
+
+    def codec_choice(self, settings: Any) -> "CodecChoice":
+        """How to get the codec of `settings.model.base`, and the recipe's defaults without one."""
+        from vocable.recipes.speech.corpora import CodecChoice
+
+        return CodecChoice(self.default_codec)
+
+    def complete(self, settings: Any) -> SpeechSettings:
+        if settings.codec is None and settings.model.base is None:
+            folders = [Path(path) for path in (settings.codec_path, settings.data.train) if path]
+            saved = next(filter(None, map(saved_codec, [*folders, *(path / "model" for path in folders)])), None)
+            name = saved["name"] if saved else "builtin" if settings.preset == "tiny" else None
+            return settings.model_copy(update={"codec": name})
+        return settings
+
+    def check(self, data: str, settings: Any, manifest: Path | None) -> dict[str, Any]:
+        from vocable.data.check import check_speech
+
+        return check_speech(data, settings.data, manifest)
+
+    def prepare(self, settings: Any, store: Path, ranks: Ranks) -> dict[str, Any]:
+        from vocable.recipes.speech.corpora import prepare_store
+
+        if is_store(settings.data.train):
+            raise UserError(f"{settings.data.train} is a store already. Give it to `vocable train` as --data.")
+        corpus, codec = prepare_store(settings, self.codec_choice(settings), store, ranks)
+        return {
+            "store": str(store),
+            "records": len(corpus),
+            "seconds": corpus.frames() / codec.frame_rate,
+            "speakers": corpus.speakers(),
+            "codec": codec.name,
+        }
+
+    def corpora(self, settings: Any, stores: Path, ranks: Ranks, mixed: bool = True) -> "Corpora":
+        """The run's data, prepared. With `mixed`, the sources of `data.mix` are read as speech too."""
+        from vocable.recipes.speech.corpora import prepare_corpora
+
+        return prepare_corpora(settings, lambda: self.codec_choice(settings), stores, ranks, mixed)
+
+    def demo(self, out: Path, overrides: Layer) -> dict[str, Any]:
+        from vocable.recipes.speech.demo import speech_demo
+
+        return speech_demo(self, out, overrides)
+
+    demo_settings: ClassVar[Layer] = {}
+    """On top of the tiny preset."""
+
+    def demo_request(self, text: str, speaker: str) -> dict[str, Any]:
+        return {"text": text, "speaker": speaker}

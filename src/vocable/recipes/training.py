@@ -1,0 +1,115 @@
+"""`train`: from a request to the engine. `python -m` of this module is one process of `--nproc`."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from vocable.config import Layer, differences, read_yaml, to_yaml, validate
+from vocable.console import note
+from vocable.engine.launch import launch, serve_request
+from vocable.errors import UserError
+from vocable.ranks import join_ranks
+from vocable.recipes.base import Recipe, Settings
+from vocable.recipes.settings import resolve_settings
+
+
+@dataclass(frozen=True)
+class Request:
+    source: str
+    out: str
+    data: str | None
+    valid: str | None
+    resume: str | None
+    dry_run: bool
+    overrides: Layer
+
+    def resolve(self) -> tuple[Recipe, Settings]:
+        recipe, settings = resolve_settings(self.source, self.overrides, data=self.data, valid=self.valid)
+        if settings.data.train is None:
+            raise UserError("No data to train on. Give it with --data.")
+        return recipe, settings
+
+
+def _saved_settings(path: Path, settings: Settings) -> tuple[Settings | None, list[str]]:
+    """The settings in `path`, and how the new ones would alter that run."""
+    layer = read_yaml(path)
+    if layer.get("recipe") != settings.recipe:
+        return None, [f"recipe: was {layer.get('recipe')}, now {settings.recipe}"]
+    saved = validate(type(settings), layer)
+    return saved, list(differences(saved, settings))
+
+
+def _find_checkpoint(name: str, run: Path) -> Path:
+    for folder in (Path(name).expanduser(), run / "checkpoints" / name):
+        if (folder / "state.json").is_file():
+            return folder
+    known = ", ".join(sorted(path.name for path in (run / "checkpoints").glob("step-*"))) or "none"
+    raise UserError(f"--resume {name} is not a checkpoint folder. The checkpoints of {run}: {known}.")
+
+
+def _earlier_settings(settings: Settings, config: Path, started: bool, resume: Path | None) -> Settings | None:
+    """The settings of the run that goes on, if any. Until its first checkpoint, a run may change freely."""
+    earlier = None
+    for path, binding in ((resume and resume / "config.yaml", True), (config, started)):
+        if path is None or not path.is_file():
+            continue
+        saved, changes = _saved_settings(path, settings)
+        if changes and binding:
+            raise UserError(
+                f"These settings would alter the run in {path.parent}:\n  " + "\n  ".join(changes) + "\n"
+                f"Choose another --out for a new run, or resume with the saved settings: vocable train {path} --out ..."
+            )
+        if not changes and saved is not None and (binding or saved.data.train == settings.data.train):
+            earlier = saved
+    return earlier
+
+
+def _train(request: Request) -> dict[str, Any]:
+    recipe, settings = request.resolve()
+
+    from vocable.devices import pick_device
+    from vocable.engine.dry_run import dry_run
+    from vocable.engine.fit import fit
+    from vocable.engine.run_folder import RunFolder
+
+    pick_device(settings.train.device)
+    if settings.train.steps and settings.train.minutes and request.source == recipe.name:
+        note("Both train.steps and train.minutes are set; train.steps decides.")
+    run = RunFolder(Path(request.out).expanduser())
+    resume = _find_checkpoint(request.resume, run.path) if request.resume is not None else None
+    with join_ranks() as ranks, ExitStack() as stack:
+
+        def claim() -> Settings | None:
+            stack.enter_context(run.claimed())
+            return _earlier_settings(settings, run.config, bool(run.checkpoint_folders()), resume)
+
+        earlier = ranks.first(claim)
+        stages = recipe.stages(settings, run.store, ranks)
+        if request.dry_run:
+            return dry_run(stages, settings.train, run.path / ".dry-run.partial", ranks)
+        return fit(
+            stages,
+            settings.train,
+            run,
+            ranks,
+            render=lambda train: to_yaml(settings.model_copy(update={"train": train})),
+            earlier=earlier.train if earlier else None,
+            resume=resume,
+        )
+
+
+def start_training(request: Request, processes: int = 1) -> dict[str, Any]:
+    if processes < 1:
+        raise UserError(f"--nproc is {processes}; it must be at least 1.")
+    if processes == 1:
+        return _train(request)
+    if "WORLD_SIZE" in os.environ:
+        raise UserError("--nproc starts processes itself. Leave it out under torchrun.")
+    request.resolve()  # A mistake in the settings is reported before anything starts.
+    return launch(__name__, asdict(request), processes)
+
+
+if __name__ == "__main__":
+    serve_request(lambda fields: _train(Request(**fields)))
