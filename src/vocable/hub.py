@@ -37,6 +37,14 @@ def fetch(name: str, patterns: Sequence[str] = MODEL_FILES, *, revision: str | N
         ) from error
 
 
+def fetch_weights(name: str, *, hint: str = "") -> Path:
+    """`fetch`, for models that may be published with a torch file alone. That is taken only if there is no other."""
+    folder = fetch(name, hint=hint)
+    if any(folder.glob("*.safetensors")):
+        return folder
+    return fetch(name, ["pytorch_model*.bin"], revision=revision_of(folder), hint=hint)
+
+
 def revision_of(folder: Path) -> str | None:
     """The commit that a folder from `fetch` holds, if it came from the hub."""
     return folder.name if folder.parent.name == "snapshots" else None

@@ -60,7 +60,7 @@ def _agreeing(codec: Codec, settings: SpeechSettings, owner: object) -> Codec:
     return codec
 
 
-def _choose_codec(settings: SpeechSettings, choice: CodecChoice, records: Records, store: Path, ranks: Ranks) -> Codec:
+def choose_codec(settings: SpeechSettings, choice: CodecChoice, records: Records, store: Path, ranks: Ranks) -> Codec:
     """A codec that already exists wins: the base model's, the one named, the data's, then that of `store`."""
     device = pick_device(settings.train.device)
     if choice.inherit is not None:
@@ -102,7 +102,7 @@ def prepare_store(
     data, config = str(settings.data.train), settings.data
     records = read_records(data, config)
     ranks.first(lambda: Store(store, KIND).claim())
-    codec = _choose_codec(settings, choice, records, store, ranks)
+    codec = choose_codec(settings, choice, records, store, ranks)
     if (saved := ranks.first(lambda: saved_codec(store))) and saved["identity"] != codec.identity:
         raise UserError(f"{store} holds codes of another codec. Choose another --out.")
     return corpus_of(data, records, store, codec, _conditioning(config), config.skip_bad, ranks), codec
@@ -137,7 +137,7 @@ def prepare_corpora(
         conditioning = stored
     else:
         ranks.first(lambda: _forget_unused_codec(settings, stores))
-    codec = _choose_codec(settings, choose(), records["train"], stores / "train", ranks)
+    codec = choose_codec(settings, choose(), records["train"], stores / "train", ranks)
     corpora = {
         name: corpus_of(path, records[name], stores / name, codec, conditioning, config.skip_bad, ranks)
         for name, path in paths.items()

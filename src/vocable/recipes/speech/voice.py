@@ -16,7 +16,7 @@ from vocable.config import merge, nest, validate
 from vocable.console import warn
 from vocable.data.audio import Conditioning, write_wav
 from vocable.data.config import SpeechDataConfig
-from vocable.data.corpus import SpeechCorpus
+from vocable.data.corpus import SpeechCorpus, StoredTurn
 from vocable.data.records import speaker_name
 from vocable.engine.stage import Evaluation, Sound
 from vocable.errors import UserError
@@ -91,12 +91,18 @@ class Voice(LoadedModel):
     def _config(self, settings: Mapping[str, Any]) -> Any:
         return validate(type(self._defaults), merge(self._defaults.model_dump(), nest(settings)))
 
+    def _prompts(self, corpus: SpeechCorpus, count: int | None, seed: int) -> tuple[list[Prompt], list[StoredTurn]]:
+        return evenly_spaced_prompts(corpus, count, seed)
+
+    def _decode(self, codes: np.ndarray, config: Any) -> np.ndarray:
+        return self._codec.decode(codes)
+
     def _speak(self, prompts: Sequence[Prompt], config: SpeakConfig) -> list[Speech]:
         spoken = []
         for start in range(0, len(prompts), _BATCH):
             batch = prompts[start : start + _BATCH]
             for prompt, (codes, reason) in zip(batch, self._speak_batch(batch, config), strict=True):
-                spoken.append(Speech(self._codec.decode(codes), self._codec.sample_rate, reason, prompt.seed))
+                spoken.append(Speech(self._decode(codes, config), self._codec.sample_rate, reason, prompt.seed))
         return spoken
 
     def _read_corpus(self, data: str, config: SpeechDataConfig, scratch: str) -> SpeechCorpus:
@@ -154,7 +160,7 @@ class Voice(LoadedModel):
             for speaker in corpus.speakers():
                 self._speaker(speaker)
             result: dict[str, Any] = {"records": len(corpus), **self._losses(corpus, config.data)}
-            prompts, turns = evenly_spaced_prompts(corpus, config.prompts, config.seed)
+            prompts, turns = self._prompts(corpus, config.prompts, config.seed)
             if not prompts:
                 return result
             spoken = self._speak(prompts, speak)
@@ -164,7 +170,7 @@ class Voice(LoadedModel):
 
     def _samples(self, corpus: SpeechCorpus, count: int) -> Evaluation:
         """For a stage's evaluation: the same prompts and seeds each time."""
-        prompts, _ = evenly_spaced_prompts(corpus, count, 0)
+        prompts, _ = self._prompts(corpus, count, 0)
         spoken = self._speak(prompts, self._defaults)
         if not spoken:
             return Evaluation()
