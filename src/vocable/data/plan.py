@@ -113,12 +113,16 @@ class Plan:
                 start, needed = self._step_end(totals, start), needed + 1
         if len(self._sources) == 1:
             return needed
-        points = 101
-        shares = [
-            main.weight_at(point, points) / sum(source.weight_at(point, points) for source in self._sources)
-            for point in range(points)
-        ]
-        return math.ceil(needed * points / sum(shares))
+        ends = np.array([[float(source.weight_at(end, 2)) for source in self._sources] for end in (0, 1)])
+
+        def earned(steps: int) -> float:
+            weights = np.linspace(ends[0], ends[1], steps)
+            return float((weights[:, 0] / weights.sum(1)).sum())
+
+        steps = needed
+        while (short := needed - earned(steps)) > 1e-6:
+            steps += max(1, int(short))
+        return steps
 
     def check_mix(self, steps: int) -> None:
         """Refuse a run so short that a source would never be drawn."""

@@ -34,8 +34,8 @@ def _tensors(module: nn.Module) -> dict[str, torch.Tensor]:
 
 def _fill(tensor: torch.Tensor, content: torch.Tensor) -> None:
     """Swap the content in, on any device, keeping the object so that tied weights stay tied."""
-    is_parameter = isinstance(tensor, nn.Parameter)
-    torch.utils.swap_tensors(tensor, nn.Parameter(content, tensor.requires_grad) if is_parameter else content)
+    fresh = nn.Parameter(content, tensor.requires_grad) if isinstance(tensor, nn.Parameter) else content.detach()
+    torch.utils.swap_tensors(tensor, fresh)
 
 
 class Placement:
