@@ -1,0 +1,67 @@
+import os
+from pathlib import Path
+
+import pytest
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # Tests run side by side, and their models are too small for threads.
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real corpora."""
+    folder = Path(os.environ.get("VOCABLE_TEST_DATA", "absent"))
+    if not folder.is_dir():
+        pytest.skip("VOCABLE_TEST_DATA does not name the folder of real corpora")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tones(tmp_path_factory):
+    """A manifest of 24 short clips: two speakers, four words, three takes. Do not change its files."""
+    from tests.support.speech import write_tones
+
+    return write_tones(tmp_path_factory.mktemp("tones"))
+
+
+@pytest.fixture(scope="session")
+def tones_store(tones, tmp_path_factory):
+    """`tones` prepared with a builtin codec of 4 codebooks."""
+    import vocable
+
+    store = tmp_path_factory.mktemp("stores") / "tones"
+    vocable.prepare("csm", tones, out=store, settings={"preset": "tiny", "codebooks": 4})
+    return store
+
+
+@pytest.fixture(scope="session")
+def mimi_folder(tmp_path_factory):
+    """A tiny random Mimi in the published layout, with 4 codebooks of 64."""
+    from tests.support.speech import tiny_mimi
+
+    folder = tmp_path_factory.mktemp("mimi")
+    tiny_mimi().save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run a command in this process. The result has `code`, `out`, `err` and `json`."""
+    from tests.support.commands import Outcome
+    from vocable.cli.main import main
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["vocable", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return Outcome(ended.value.code, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,34 @@
+import numpy as np
+
+import vocable
+from tests.contract.case import Case
+from tests.support.speech import SPEAKERS, WORDS, tone
+
+
+def says_each_word_in_each_voice(run):
+    """The spectrum of what it says is nearest to that of the right clip."""
+
+    def spectrum(waveform):
+        halves = [
+            np.abs(np.fft.rfft(half, 4096))[:2048].reshape(128, 16).mean(1) for half in np.array_split(waveform, 2)
+        ]
+        return np.concatenate(halves) / np.linalg.norm(halves)
+
+    model = vocable.load(run, device="cpu")
+    real = {(word, speaker): spectrum(tone(word, speaker)) for word in WORDS for speaker in SPEAKERS}
+    for word, speaker in real:
+        speech = model.generate(word, speaker=speaker, temperature=0)
+        assert speech.stop_reason == "end"
+        assert max(real, key=lambda key: real[key] @ spectrum(speech.audio)) == (word, speaker)
+
+
+CASE = Case(
+    recipe="csm",
+    data="tones_store",
+    settings={"train.tokens_per_step": 120, "samples": 0},
+    request={"text": "up", "speaker": "ann"},
+    suffix=".wav",
+    evaluate={"asr": None, "prompts": 2, "generate.max_seconds": 0.3},
+    memorize={"train.steps": 150, "data.valid_fraction": 0, "model.backbone.layers": 2, "train.eval_every": 150},
+    check_memorized=says_each_word_in_each_voice,
+)

@@ -1,0 +1,27 @@
+import pytest
+import torch
+
+from vocable.nn.config import SamplingConfig
+from vocable.nn.sampling import sample
+
+SHARES = torch.tensor([0.1, 0.5, 0.0, 0.25, 0.15])
+
+
+@pytest.mark.parametrize(
+    ("settings", "weights"),
+    [
+        ({}, SHARES),
+        ({"temperature": 0.5}, SHARES**2),
+        ({"temperature": 0}, [0, 1, 0, 0, 0]),
+        ({"top_k": 3}, [0, 0.5, 0, 0.25, 0.15]),
+        ({"top_p": 0.7}, [0, 0.5, 0, 0.25, 0]),
+        ({"top_p": 0.01}, [0, 1, 0, 0, 0]),
+    ],
+)
+def test_ids_are_drawn_in_the_stated_proportions(settings, weights):
+    uniforms = torch.linspace(0, 1 - 2**-24, 2000)
+    config = SamplingConfig(**{"temperature": 1.0, "top_k": None, **settings})
+    drawn = torch.bincount(sample(SHARES.log().expand(2000, -1), uniforms, config), minlength=5) / 2000
+    weights = torch.as_tensor(weights).float()
+    torch.testing.assert_close(drawn, weights / weights.sum(), rtol=0, atol=1e-3)
+    assert not drawn[weights == 0].any()
