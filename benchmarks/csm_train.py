@@ -1,0 +1,126 @@
+"""`csm-train`: our engine against transformers' `CsmForConditionalGeneration`, with the decoder on 1/16 of frames."""
+
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch.nn.utils.rnn import pad_sequence
+from transformers import CsmConfig, CsmForConditionalGeneration
+
+from benchmarks.timing import baseline_batches, baseline_epoch, our_epoch, rates, workload_lengths
+from vocable.data.config import DataConfig
+from vocable.data.corpus import INDEX_SCHEMA, KIND, SpeechCorpus
+from vocable.data.store import Store
+from vocable.nn.stack import StackConfig, llama_fields
+from vocable.recipes.csm.batches import ConversationRows, choose_frames
+from vocable.recipes.csm.config import BACKBONE_1B, DECODER_100M, Architecture
+from vocable.recipes.csm.folder import Description
+from vocable.recipes.csm.layout import Layout
+from vocable.recipes.csm.stage import CsmStage
+from vocable.tokens.text import byte_tokenizer
+
+FRACTION = 1 / 16
+TEXT_SHARE = 0.2
+
+CSM_1B = Architecture(
+    backbone=BACKBONE_1B, decoder=DECODER_100M, text_vocab_size=128256, audio_vocab_size=2051, codebooks=32
+)
+SMALL = Architecture(
+    backbone=StackConfig(layers=4, width=256, heads=4, kv_heads=2, ffn=1024),
+    decoder=StackConfig(layers=1, width=128, heads=2, kv_heads=1, ffn=512),
+    text_vocab_size=1024,
+    audio_vocab_size=259,
+    codebooks=8,
+)
+WORKLOADS = {
+    "cuda": SimpleNamespace(shapes=CSM_1B, rows=256, median=600, longest=2048, tokens_per_step=16384),
+    "cpu": SimpleNamespace(shapes=SMALL, rows=64, median=150, longest=512, tokens_per_step=2048),
+}
+
+
+def random_corpus(folder, turns, codebooks, codebook_size):
+    """A real store of random codes, with a one-turn record for each (text, frames)."""
+    random, store = np.random.default_rng(0), Store(folder, KIND)
+    store.update({"codec": "random", "codebooks": codebooks, "conditioning": {}})
+    codes = [random.integers(codebook_size, size=(frames, codebooks), dtype=np.int16) for _, frames in turns]
+    store.add([str(row).encode() for row in range(len(turns))], codes)
+    shard, records = next(store.entries())[1], []
+    for row, (text, frames) in enumerate(turns):
+        clips = [{"shard": shard, "row": row}]
+        turn = {"speaker": "0", "text": text, "target": True, "instructions": [], "frames": frames, "clips": clips}
+        records.append({"where": str(row), "digest": row, "turns": [turn]})
+    store.write_index(pa.Table.from_pylist(records, INDEX_SCHEMA))
+    return SpeechCorpus(folder)
+
+
+def transformers_model(shapes):
+    """The same shapes in transformers, with a token Mimi that is never run: both sides start from cached codes."""
+    sizes = {"num_codebooks": shapes.codebooks, "vocab_size": shapes.audio_vocab_size}
+    decoder = {**llama_fields(shapes.decoder, shapes.codebooks + 1), "backbone_hidden_size": shapes.backbone.width}
+    mimi = {"hidden_size": 32, "intermediate_size": 32, "upsample_groups": 32, "num_filters": 4, "num_hidden_layers": 1}
+    config = CsmConfig(
+        **llama_fields(shapes.backbone, shapes.max_positions),
+        **sizes,
+        text_vocab_size=shapes.text_vocab_size,
+        depth_decoder_config={**decoder, **sizes},
+        codec_config={"model_type": "mimi", **mimi},
+        pad_token_id=None,
+        bos_token_id=None,
+    )
+    model = CsmForConditionalGeneration(config)
+    model.codec_model.requires_grad_(False)
+    return model
+
+
+def padded_batch(rows, device):
+    random, labels = np.random.default_rng(0), []
+    for row in rows:
+        labels.append(np.full_like(row.codes, -100))
+        labels[-1][row.is_target, 0] = row.codes[row.is_target, 0]
+        chosen = choose_frames(row, FRACTION, random)
+        labels[-1][chosen] = row.codes[chosen]
+
+    def padded(columns, value=0):
+        return pad_sequence([torch.from_numpy(column) for column in columns], True, value).to(device)
+
+    text, codes, is_audio, _ = map(padded, zip(*rows, strict=True))
+    return text, codes, is_audio, padded([np.ones_like(row.text) for row in rows]), padded(labels, -100)
+
+
+def transformers_loss(model, batch):
+    text, codes, is_audio, mask, labels = batch
+    embeddings = torch.where(
+        is_audio[..., None], model.backbone_model.embed_tokens(codes), model.embed_text_tokens(text)
+    )
+    return model(inputs_embeds=embeddings, attention_mask=mask, labels=labels).loss
+
+
+def run(device):
+    load = WORKLOADS[device.type]
+    shapes, lengths = load.shapes, workload_lengths(load.rows, load.median, load.longest)
+    layout = Layout(byte_tokenizer(), {"0": 0}, shapes.codebooks)
+    # Besides its text and frames, a turn has two markers, "[0]" and an end frame.
+    turns = [("a" * int(length * TEXT_SHARE), length - int(length * TEXT_SHARE) - 6) for length in lengths.tolist()]
+    with tempfile.TemporaryDirectory() as folder:
+        corpus = random_corpus(Path(folder), turns, shapes.codebooks, shapes.audio_vocab_size - 3)
+        stage = CsmStage(
+            Description(shapes, layout), None, {"main": corpus}, None, DataConfig(), decoder_fraction=FRACTION
+        )
+        assert stage.train[0].costs.tolist() == lengths.tolist()
+        rows = ConversationRows(corpus, layout, shapes.max_positions)
+
+        def baseline(grouped):
+            batches = [padded_batch([rows[n] for n in batch], device) for batch in baseline_batches(lengths, grouped)]
+            with device:
+                model = transformers_model(shapes).train()
+            return baseline_epoch(model, batches, transformers_loss, device)
+
+        builders = {
+            "ours": lambda: our_epoch(stage, device, load.tokens_per_step),
+            "padded": lambda: baseline(False),
+            "grouped": lambda: baseline(True),
+        }
+        return rates(builders, int(lengths.sum()), device)
