@@ -105,11 +105,12 @@ class StageLoop:
         if not all(self.trainer.ranks.each(self.trainer.weights_are_finite)):
             raise diverged(step)
         session.needs[self.stage.name] = [step] if self.best.step is None else [step, self.best.step]
+        needs = sorted({step for steps in session.needs.values() for step in steps})
         state = {
             "step": step,
             "stage": self.stage.name,
             "data": self.stage.fingerprints(),
-            "needs": sorted({step for steps in session.needs.values() for step in steps}),
+            "needs": needs,
             "progress": {
                 "position": asdict(self.position),
                 "best": asdict(self.best),
@@ -121,7 +122,7 @@ class StageLoop:
         }
         save_checkpoint(self.trainer, session.run.checkpoint_path(step), state, session.config_text)
         self.saved = step
-        self.trainer.ranks.first(lambda: session.run.prune(self.stage.name, self.config.keep, state["needs"]))
+        self.trainer.ranks.first(lambda: session.run.prune(self.stage.name, self.config.keep, needs))
 
     def train(self) -> bool:
         """Take the steps that are left. Returns False if a signal stopped them."""
