@@ -1,5 +1,6 @@
 """The `vocable` command."""
 
+import inspect
 import os
 import sys
 from typing import Annotated, Any
@@ -106,11 +107,17 @@ def evaluate(
 @app.command()
 def generate(
     model: Model,
-    out: Annotated[str, typer.Option(metavar="FILE", help="Where to write the result.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="Where to write the result; a folder, with --requests.")],
     settings: Settings = None,
     text: Annotated[str | None, typer.Option(help="What to say.")] = None,
     speaker: Annotated[str | None, typer.Option(help="Who says it.")] = None,
     context: Annotated[str | None, typer.Option(metavar="DATA", help="Earlier turns, with their audio.")] = None,
+    instruction: Annotated[str | None, typer.Option(help="What to say and how, in one sentence.")] = None,
+    language: Annotated[str | None, typer.Option(help="Of the instructed speech, such as en.")] = None,
+    prompt: Annotated[str | None, typer.Option(metavar="AUDIO", help="Speech for the instruction to continue.")] = None,
+    requests: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Lines of name|language|instruction|prompt.")
+    ] = None,
     seed: Annotated[int | None, typer.Option(help="The same seed gives the same result.")] = None,
     temperature: Annotated[float | None, typer.Option(help="0 always takes the likeliest choice.")] = None,
     top_k: Annotated[int | None, typer.Option(help="Sample among this many choices.")] = None,
@@ -121,9 +128,14 @@ def generate(
     """Generate from a model."""
     layer = parse_assignments(settings or [])
     section = layer.pop("generate") if isinstance(layer.get("generate"), dict) else {}
-    flags = _given(text=text, speaker=speaker, context=context, seed=seed)
-    request = merge(section, layer, flags, _given(temperature=temperature, top_k=top_k, top_p=top_p))
-    result = api.load(model, device=device).generate(**request)
+    flags = {"text": text, "speaker": speaker, "context": context}
+    flags |= {"instruction": instruction, "language": language, "prompt": prompt, "requests": requests}
+    loaded = api.load(model, device=device)
+    taken = [name for name in flags if name in inspect.signature(loaded.generate).parameters]
+    if refused := [name for name in _given(**flags) if name not in taken]:
+        raise UserError(f"{model} does not take --{refused[0]}. It takes: {', '.join(f'--{name}' for name in taken)}.")
+    sampling = _given(seed=seed, temperature=temperature, top_k=top_k, top_p=top_p)
+    result = loaded.generate(**merge(section, layer, _given(**flags), sampling))
     result.save(out)
     print_result({"out": out, **result.summary()}, as_json)
 

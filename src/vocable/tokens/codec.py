@@ -18,6 +18,7 @@ CODEC_FOLDER = "codec"
 
 _CLASSES = {
     "builtin": "vocable.tokens.builtin:BuiltinCodec",
+    "encodec": "vocable.tokens.encodec:EncodecCodec",
     "mimi": "vocable.tokens.mimi:MimiCodec",
 }
 

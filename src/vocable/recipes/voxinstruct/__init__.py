@@ -1,0 +1,1 @@
+"""VoxInstruct: speech from a free-form instruction, by an autoregressive stage and a masked one."""

@@ -1,0 +1,137 @@
+"""Putting a run together: its data, and a model from `model.base` or from scratch."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vocable.console import note
+from vocable.data.corpus import SpeechCorpus
+from vocable.data.records import DEFAULT_SPEAKER
+from vocable.devices import pick_device
+from vocable.errors import UserError
+from vocable.ranks import Ranks
+from vocable.recipes.sources import MAIN, VALID, check_mix_names
+from vocable.recipes.speech.corpora import CodecChoice, Corpora, choose_codec, prepare_corpora, prepare_store
+from vocable.recipes.voxinstruct.config import CODEBOOKS, STAGES, Architecture, VoxInstructSettings
+from vocable.recipes.voxinstruct.folder import Description, SavedModel, read_folder
+from vocable.recipes.voxinstruct.layout import Layout, language_code
+from vocable.recipes.voxinstruct.metadata import find_metadata, import_metadata
+from vocable.recipes.voxinstruct.published import read_published
+from vocable.recipes.voxinstruct.stage import STAGE_CLASSES, InstructedStage, usable_utterances
+from vocable.recipes.voxinstruct.text_encoder import describe_encoder
+from vocable.recipes.voxinstruct.unit_stores import add_units, choose_units, configured_units
+from vocable.tokens.codec import Codec
+from vocable.tokens.units import Units
+
+_CODEBOOKS = {"encodec": CODEBOOKS, "mimi": CODEBOOKS}
+
+
+def open_model(name: str, device: torch.device) -> SavedModel:
+    return read_folder(name, device) or read_published(name, device)
+
+
+class Assembly:
+    def __init__(self, settings: VoxInstructSettings, ranks: Ranks) -> None:
+        self._settings, self._ranks = settings, ranks
+        self._device = pick_device(settings.train.device)
+        self._base = base = open_model(settings.model.base, self._device) if settings.model.base else None
+        self._choice = CodecChoice("encodec", _CODEBOOKS, (lambda _: base.description.codec) if base else None)
+
+    def _import(self, metadata: Path, store: Path) -> Codec:
+        """Make upstream's metadata and arrays a store. They do not say what made them, so the settings do."""
+        settings, ranks = self._settings, self._ranks
+        if settings.codec == "builtin" and not (settings.codec_path or self._base):
+            raise UserError(f"{metadata} holds codes, and the builtin codec is fitted on audio. Set codec=encodec.")
+        codec = choose_codec(settings, self._choice, [], metadata, ranks)
+        units = self._base.description.units if self._base else configured_units(settings.units, self._device)
+        ranks.first(lambda: len(import_metadata(metadata, store, codec, units, settings.data)))
+        return codec
+
+    def _units(self, data: str, corpus: SpeechCorpus) -> Units | None:
+        if self._base is not None:
+            return self._base.description.units
+        return choose_units(self._settings, data, corpus, self._device, self._ranks)
+
+    def prepare(self, store: Path) -> dict[str, Any]:
+        data = str(self._settings.data.train)
+        if (metadata := find_metadata(data)) is not None:
+            codec, data = self._import(metadata, store), str(store)
+            corpus = SpeechCorpus(store)
+        else:
+            corpus, codec = prepare_store(self._settings, self._choice, store, self._ranks)
+        if (units := self._units(data, corpus)) is not None:
+            add_units(data, corpus, units, self._settings.data, self._ranks)
+        return {
+            "store": str(store),
+            "records": len(corpus),
+            "seconds": corpus.frames() / codec.frame_rate,
+            "speakers": corpus.speakers(),
+            "codec": codec.name,
+            "units": units.codebook_size if units else None,
+        }
+
+    def _corpora(self, stores: Path) -> tuple[Corpora, Units | None]:
+        def readable(path: str | None, name: str) -> str | None:
+            if path is None or (metadata := find_metadata(path)) is None:
+                return path
+            self._import(metadata, stores / f"imported-{name}")
+            return str(stores / f"imported-{name}")
+
+        data = self._settings.data
+        check_mix_names(data)
+        mix = {name: item.model_copy(update={"path": readable(item.path, name)}) for name, item in data.mix.items()}
+        paths = {"train": readable(data.train, MAIN), "valid": readable(data.valid, VALID), "mix": mix}
+        data = data.model_copy(update=paths)
+        settings = self._settings.model_copy(update={"data": data})
+        corpora = prepare_corpora(settings, lambda: self._choice, stores, self._ranks, mixed=True)
+        sources = [(data.train, corpora.train), (data.valid, corpora.valid)]
+        sources += [(data.mix[name].path, corpus) for name, corpus in corpora.mix.items()]
+        units = self._units(str(data.train), corpora.train)
+        for path, corpus in sources:
+            if units is not None and corpus is not None:  # Validation with no path is a part of the training data.
+                add_units(str(path or data.train), corpus, units, data, self._ranks)
+        return corpora, units
+
+    def _new_layout(self, codec: Codec, units: Units | None, languages: Iterable[str]) -> Layout:
+        settings = self._settings
+        if codec.codebooks < 2:
+            raise UserError("VoxInstruct needs at least 2 codebooks: one for the ar stage and the rest for nar.")
+        encoder, tokenizer = describe_encoder(settings.text_encoder)
+        shapes = Architecture(
+            stack=settings.model.stack,
+            text_encoder=encoder,
+            text_encoder_base=settings.text_encoder.base,
+            languages=tuple(dict.fromkeys(["en", "zh", *sorted(languages)])),
+            units=units.codebook_size if units else 0,
+            codebooks=codec.codebooks,
+            codebook_size=codec.codebook_size,
+            max_positions=settings.model.max_positions,
+        )
+        return Layout(shapes, tokenizer)
+
+    def stages(self, stores: Path) -> list[InstructedStage]:
+        settings, base = self._settings, self._base
+        corpora, units = self._corpora(stores)
+        named = {MAIN: corpora.train, **corpora.mix, **({VALID: corpora.valid} if corpora.valid else {})}
+        languages, speakers = set(), set()
+        for name, corpus in named.items():
+            for turn in (turn for record in corpus for turn in record.turns):
+                languages.add(language_code(turn.language))
+                if name != VALID and not turn.instructions:
+                    speakers.add(turn.speaker)
+        if speakers == {DEFAULT_SPEAKER}:  # The data names nobody.
+            speakers.clear()
+        layout = base.description.layout if base else self._new_layout(corpora.codec, units, languages)
+        layout = replace(layout, speakers=sorted({*layout.speakers, *speakers}))
+        description = Description(layout, corpora.codec, units, corpora.train.conditioning, settings.generate)
+        utterances = usable_utterances(named, layout, settings.data)
+        names = [settings.stage] if settings.stage else STAGES
+        for absent in (name for name in STAGES if not (base and name in base.weights)):
+            if absent not in names:
+                note(f"The model will lack its {absent} stage. Add it later with stage={absent} model.base=THIS_RUN.")
+            elif base is not None:
+                note(f"{base.path} has no {absent} stage, so that one is trained from scratch.")
+        return [STAGE_CLASSES[name](description, utterances, settings, base) for name in names]

@@ -1,0 +1,241 @@
+"""Upstream's data: a JSON object keyed by utterance, beside `acoustic/` and `hubert/` folders of `.npy` arrays."""
+
+import hashlib
+import json
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vocable.data.audio import Conditioning
+from vocable.data.config import SpeechDataConfig
+from vocable.data.corpus import INDEX_SCHEMA, KIND, SpeechCorpus
+from vocable.data.problems import Problem, settle
+from vocable.data.records import Turn, speaker_name
+from vocable.data.store import Store
+from vocable.data.text_files import read_text
+from vocable.errors import UserError
+from vocable.files import atomic
+from vocable.tokens.codec import CODEC_FOLDER, Codec
+from vocable.tokens.unit_runs import UNITS_FOLDER, collapse
+
+_CODES, _UNITS = "acoustic", "hubert"
+_HEAD_BYTES = 1 << 20
+_SHARD_ROWS = 4096
+_FIRST_KEY = re.compile(r'\s*\{\s*"(?:[^"\\]|\\.)*"\s*:\s*(?=\{)')
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What the arrays must fit, by default EnCodec. With no `units`, that folder is not read."""
+
+    max_seconds: float
+    units: int | None
+    codebooks: int
+    codebook_size: int = 1024
+    frame_rate: float = 75.0
+
+
+@dataclass(frozen=True)
+class Entry:
+    where: str
+    turn: Turn
+    codes: np.ndarray  # [frames, codebooks]
+    units: np.ndarray  # [units], collapsed
+
+
+def _is_metadata(path: Path) -> bool:
+    """Whether the file opens with an utterance's key and then its fields, as no manifest does."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+    except OSError:
+        return False
+    text = head.decode(json.detect_encoding(head), errors="ignore")
+    if (opening := _FIRST_KEY.match(text)) is None:
+        return False
+    try:
+        fields = json.JSONDecoder().raw_decode(text, opening.end())[0]
+    except (ValueError, RecursionError):
+        fields = {}
+    return "transcript" in fields or (path.parent / _CODES).is_dir()
+
+
+def find_metadata(data: str) -> Path | None:
+    """The metadata file that `data` is, or that it holds beside an `acoustic` folder; None for other data."""
+    path = Path(data).expanduser()
+    if not (data and (path / _CODES).is_dir()):
+        return path if _is_metadata(path) else None
+    found = [file for file in sorted(path.glob("*.json")) if _is_metadata(file)]
+    if len(found) > 1:
+        raise UserError(f"{path} has several metadata files ({', '.join(file.name for file in found)}). Name one.")
+    return found[0] if found else None
+
+
+def _pairs(path: Path) -> tuple[tuple[str, Any], ...]:
+    """Objects become tuples of pairs, so that a key that is given twice is seen."""
+    try:
+        try:
+            return json.loads(path.read_bytes(), object_pairs_hook=tuple)
+        except UnicodeDecodeError:
+            return json.loads(read_text(path), object_pairs_hook=tuple)
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path}:{error.lineno}: not valid JSON ({error.msg}, column {error.colno}).") from error
+    except RecursionError:
+        raise UserError(f"{path} is nested too deeply to be metadata.") from None
+
+
+def _text(value: Any, field: str) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float) or not str(value).strip():
+        raise UserError(f'"{field}" is missing or empty. Give it as text.')
+    if any(0xD800 <= ord(letter) <= 0xDFFF for letter in str(value)):
+        raise UserError(f'"{field}" is not valid Unicode. Save the file again as UTF-8.')
+    return unicodedata.normalize("NFC", str(value).strip())
+
+
+def _turn(pairs: Any) -> Turn:
+    if not isinstance(pairs, tuple):
+        raise UserError('expected an object with "transcript", "language" and "instruction".')
+    fields = {name.strip().lower(): value for name, value in pairs}
+    given = fields.get("instruction") or []
+    instructions = tuple(_text(item, "instruction") for item in (given if isinstance(given, list) else [given]))
+    language = _text(fields["language"], "language") if fields.get("language") not in (None, "") else None
+    text = _text(fields.get("transcript"), "transcript")
+    return Turn(speaker_name(fields.get("speaker")), text, (), True, instructions, language)
+
+
+def _array(folder: Path, key: str, limit: int, remedy: str) -> np.ndarray:
+    name = key.strip().replace("\\", "/").removesuffix(".wav")
+    spellings = [folder / f"{unicodedata.normalize(form, name)}.npy" for form in ("NFC", "NFD")]
+    try:
+        path = next((path for path in spellings if path.is_file()), None)
+        if path is None:
+            raise UserError(f"{spellings[0]} is missing. {remedy}")
+        with path.open("rb") as file:
+            array = np.lib.format.read_array(file, allow_pickle=False)
+    except (OSError, ValueError, MemoryError) as error:
+        raise UserError(f"{spellings[0]} is not a plain NumPy array ({error}). Extract it again.") from error
+    if array.dtype.kind not in "iu" or not array.size:
+        raise UserError(f"{path} should hold integers, and has {array.size} of {array.dtype}. Extract it again.")
+    if array.min() < 0 or array.max() >= limit:
+        raise UserError(
+            f"{path} has values from {array.min()} to {array.max()}, outside 0 to {limit - 1}. "
+            "Save them with no offset, and check codec_path and units.count."
+        )
+    return array.astype(np.int16)
+
+
+def _entry(path: Path, key: str, fields: Any, expected: Expected, where: str) -> Entry:
+    turn = _turn(fields)
+    codes = _array(path.parent / _CODES, key, expected.codebook_size, "Extract it, or remove the entry.")
+    codes = codes[0] if codes.ndim == 3 and len(codes) == 1 else codes
+    if codes.ndim != 2 or not expected.codebooks <= len(codes) <= max(32, expected.codebooks):
+        raise UserError(f"its codes have shape {list(codes.shape)}. Save them as [{expected.codebooks}, frames].")
+    if (seconds := codes.shape[1] / expected.frame_rate) > expected.max_seconds:
+        raise UserError(
+            f"it is {seconds:.1f} s, over data.max_seconds={expected.max_seconds:g}. Split it or raise that."
+        )
+    units = np.zeros(0, np.int16)
+    if expected.units is not None:
+        units = _array(path.parent / _UNITS, key, expected.units, "Extract it, or set units.base=null.")
+        if units.size != max(units.shape, default=0):
+            raise UserError(f"its units have shape {list(units.shape)}. Save them as [frames].")
+    return Entry(where, turn, codes[: expected.codebooks].T, collapse(units.ravel()))
+
+
+def read_entries(path: Path, expected: Expected) -> Iterator[Entry | Problem]:
+    seen = set()
+    for key, fields in _pairs(path):
+        where = f"{path}:{key}"
+        try:
+            if key in seen:
+                raise UserError("this key is given twice. Remove one of the entries.")
+            seen.add(key)
+            yield _entry(path, key, fields, expected, where)
+        except UserError as error:
+            yield Problem("error", where, str(error))
+
+
+def check_metadata(path: Path, expected: Expected) -> dict[str, Any]:
+    speakers: Counter[str] = Counter()
+    frames, instructed, problems = 0, 0, []
+    for item in read_entries(path, expected):
+        if isinstance(item, Problem):
+            problems.append(asdict(item))
+            continue
+        speakers[item.turn.speaker] += 1
+        frames += len(item.codes)
+        instructed += bool(item.turn.instructions)
+    summary = {"records": speakers.total(), "seconds": frames / expected.frame_rate, "speakers": dict(speakers)}
+    return {**summary, "with_instructions": instructed, "problems": problems}
+
+
+class _StoreWriter:
+    """Puts ready-made codes in a speech store. What the store holds already is not written again."""
+
+    def __init__(self, folder: Path, codec: Codec) -> None:
+        self._store = Store(folder, KIND)
+        self._store.claim()
+        self._store.drop_index()
+        with atomic(folder / CODEC_FOLDER) as partial:
+            codec.save(partial)
+        described = {"codec": codec.identity, "codebooks": codec.codebooks, "conditioning": asdict(Conditioning())}
+        self._store.update(described)
+        self._stored = {key for key, *_ in self._store.entries()}
+        self._pending: dict[bytes, np.ndarray] = {}
+        self._rows: list[dict[str, Any]] = []
+
+    def _flush(self) -> None:
+        if self._pending:
+            self._store.add(list(self._pending), list(self._pending.values()))
+            self._stored.update(self._pending)
+            self._pending = {}
+
+    def add(self, entry: Entry, digest: int, codes: np.ndarray) -> None:
+        key = hashlib.sha256(codes.tobytes()).digest()[:16]
+        if key not in self._stored:
+            self._pending[key] = codes
+        turn = {**vars(entry.turn), "frames": len(codes), "clips": [{"key": key}]}
+        self._rows.append({"where": entry.where, "digest": digest, "turns": [turn]})
+        if len(self._pending) >= _SHARD_ROWS:
+            self._flush()
+
+    def finish(self) -> None:
+        self._flush()
+        places = {key: {"shard": shard, "row": row} for key, shard, row, _ in self._store.entries()}
+        for clip in (row["turns"][0]["clips"][0] for row in self._rows):
+            clip.update(places[clip["key"]])
+        self._store.write_index(pa.Table.from_pylist(self._rows, INDEX_SCHEMA))
+
+
+def import_metadata(
+    path: Path, folder: Path, codec: Codec, units: Codec | None, config: SpeechDataConfig
+) -> SpeechCorpus:
+    """Make `folder` the store of the metadata in `path`, whose arrays are taken to be `codec`'s and `units`'."""
+    count = units.codebook_size if units else None
+    expected = Expected(config.max_seconds, count, codec.codebooks, codec.codebook_size, codec.frame_rate)
+    code_writer = _StoreWriter(folder, codec)
+    unit_writer = _StoreWriter(folder / UNITS_FOLDER, units) if units else None
+    problems, usable = [], 0
+    for item in read_entries(path, expected):
+        if isinstance(item, Problem):
+            problems.append(item)
+            continue
+        usable += 1
+        content = json.dumps(vars(item.turn)).encode() + item.codes.tobytes() + item.units.tobytes()
+        digest = int.from_bytes(hashlib.sha256(content).digest()[:8])
+        code_writer.add(item, digest, item.codes)
+        if unit_writer:
+            unit_writer.add(item, digest, item.units)
+    settle(problems, config.skip_bad)
+    if not usable:
+        raise UserError(f"{path} has no usable records.")
+    for writer in filter(None, (unit_writer, code_writer)):
+        writer.finish()
+    return SpeechCorpus(folder)

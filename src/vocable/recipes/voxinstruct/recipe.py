@@ -1,0 +1,77 @@
+"""The voxinstruct recipe: a free-form instruction, into speech."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from vocable.console import warn
+from vocable.data.store import is_store
+from vocable.errors import UserError
+from vocable.ranks import Ranks
+from vocable.recipes.base import LoadedModel
+from vocable.recipes.speech.recipe import SpeechRecipe
+from vocable.recipes.speech.settings import SpeechSettings
+from vocable.recipes.voxinstruct.config import CHECKPOINT_PATTERNS, CODEBOOKS, DEFAULTS, PRESETS, VoxInstructSettings
+
+if TYPE_CHECKING:
+    import torch
+
+    from vocable.engine.stage import Stage
+
+
+class VoxInstructRecipe(SpeechRecipe):
+    name = "voxinstruct"
+    settings = VoxInstructSettings
+    defaults = DEFAULTS
+    presets = PRESETS
+    default_codec = "encodec"
+    demo_settings = {"train": {"minutes": 2.5}}
+
+    def complete(self, settings: VoxInstructSettings) -> SpeechSettings:
+        from vocable.recipes.voxinstruct.metadata import find_metadata
+
+        # Ready-made codes decide the codec, whatever the preset.
+        return settings if find_metadata(settings.data.train or "") else super().complete(settings)
+
+    def check(self, data: str, settings: VoxInstructSettings, manifest: Path | None) -> dict[str, Any]:
+        from vocable.recipes.voxinstruct.metadata import Expected, check_metadata, find_metadata
+
+        if (metadata := find_metadata(data)) is None:
+            return super().check(data, settings, manifest)
+        if manifest is not None:
+            raise UserError(f"{metadata} has codes and no audio, so there is no manifest to write. Drop --manifest.")
+        units = settings.units.count if settings.units.base else None
+        return check_metadata(metadata, Expected(settings.data.max_seconds, units, settings.codebooks or CODEBOOKS))
+
+    def prepare(self, settings: VoxInstructSettings, store: Path, ranks: Ranks) -> dict[str, Any]:
+        from vocable.recipes.voxinstruct.assembly import Assembly
+
+        if is_store(str(settings.data.train)):
+            return super().prepare(settings, store, ranks)  # Refuses it.
+        return Assembly(settings, ranks).prepare(store)
+
+    def stages(self, settings: VoxInstructSettings, stores: Path, ranks: Ranks) -> Sequence["Stage"]:
+        from vocable.recipes.voxinstruct.assembly import Assembly
+
+        return Assembly(settings, ranks).stages(stores)
+
+    def recognizes(self, folder: Path, config: Mapping[str, Any]) -> bool:
+        return any(any(folder.glob(pattern)) for pattern in CHECKPOINT_PATTERNS)
+
+    def load(self, name: str, device: "torch.device") -> LoadedModel:
+        from vocable.recipes.voxinstruct.assembly import open_model
+        from vocable.recipes.voxinstruct.voice import InstructedVoice
+
+        saved = open_model(name, device)
+        models = {stage: saved.load_stage(stage).to(device).eval() for stage in saved.weights}
+        if "nar" not in models:
+            warn(
+                f"{name} has only the ar stage, so its speech is the first codebook alone. "
+                "Train with stage=nar and model.base set to it."
+            )
+        return InstructedVoice(models.get("ar"), models.get("nar"), saved.description, device)
+
+    def demo_request(self, text: str, speaker: str) -> dict[str, Any]:
+        from vocable.recipes.voxinstruct.layout import says
+
+        return {"instruction": says(speaker, text)}

@@ -1,0 +1,131 @@
+"""The two stages as the engine sees them."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vocable.console import warn
+from vocable.data.config import DataConfig
+from vocable.data.corpus import SpeechCorpus
+from vocable.data.problems import settle
+from vocable.engine.stage import Batch, Evaluation, Rows, Sound, Stage
+from vocable.errors import UserError
+from vocable.nn.lora import add_lora
+from vocable.nn.weights import assign_weights
+from vocable.recipes.sources import MAIN, VALID, make_source
+from vocable.recipes.voxinstruct.batches import ACCURACIES, NO_DROPS, Row, ar_row, nar_batch, nar_row, scored_batch
+from vocable.recipes.voxinstruct.config import STAGES, VoxInstructSettings
+from vocable.recipes.voxinstruct.filling import fill_codebooks
+from vocable.recipes.voxinstruct.folder import Description, SavedModel, write_folder
+from vocable.recipes.voxinstruct.layout import Layout
+from vocable.recipes.voxinstruct.model import MODELS, InstructedModel
+from vocable.recipes.voxinstruct.text_encoder import ADAPTED_LAYERS, fold_adapters, pretrained_encoder_weights
+from vocable.recipes.voxinstruct.utterances import Utterances
+from vocable.recipes.voxinstruct.voice import InstructedVoice
+
+
+def usable_utterances(corpora: Mapping[str, SpeechCorpus], layout: Layout, config: DataConfig) -> dict[str, Utterances]:
+    found = {name: Utterances(corpus, layout) for name, corpus in corpora.items()}
+    settle([problem for utterances in found.values() for problem in utterances.problems], config.skip_bad)
+    if empty := [name for name, utterances in found.items() if not len(utterances)]:
+        raise UserError(f"No record of the {empty[0]} data fits the model.")
+    return found
+
+
+class InstructedStage(Stage):
+    maximized = ACCURACIES
+
+    def __init__(
+        self,
+        description: Description,
+        utterances: Mapping[str, Utterances],
+        settings: VoxInstructSettings,
+        base: SavedModel | None = None,
+    ) -> None:
+        self._description, self._utterances, self._settings, self._base = description, utterances, settings, base
+        self._layout, self._sample_count = description.layout, settings.samples
+        sources = {
+            name: make_source(name, rows.costs, rows.fingerprint(), settings.data) for name, rows in utterances.items()
+        }
+        self.valid = sources.pop(VALID, None)
+        self.train = list(sources.values())
+
+    def build_model(self, weights: bool) -> InstructedModel:
+        shapes, dropout = self._layout.shapes, self._settings.model.attention_dropout
+        source = shapes.text_encoder_base
+        if weights and self._base is not None and self.name in self._base.weights:
+            model = self._base.load_stage(self.name, dropout)
+        else:
+            model = MODELS[self.name](shapes, dropout)
+            if weights and source:
+                tensors = pretrained_encoder_weights(source, shapes.text_encoder)
+                assign_weights(model.text_encoder, tensors, Path(source))
+        if source:
+            model.text_encoder.requires_grad_(False)
+            add_lora(model.text_encoder, self._settings.lora, ADAPTED_LAYERS)
+        return model
+
+    @abstractmethod
+    def _samples(self, model: Any, utterances: Utterances, device: torch.device) -> Evaluation: ...
+
+    def evaluate(self, model: Any, losses: Mapping[str, float], device: torch.device) -> Evaluation:
+        if not self._sample_count:
+            return Evaluation()
+        try:
+            return self._samples(model, self._utterances.get(VALID) or self._utterances[MAIN], device)
+        except UserError as error:  # Codes that came ready-made train without the codec's weights.
+            warn(f"The {self.name} stage goes on without audio samples. {error}")
+            self._sample_count = 0
+            return Evaluation()
+
+    def save_model(self, model: Any, folder: Path) -> None:
+        lora = self._settings.lora
+        rank = lora.rank or 1
+        scale = (lora.alpha or 2 * rank) / (rank**0.5 if lora.rank_stabilized else rank)
+        weights: dict[str, Any] = {self.name: fold_adapters(model.state_dict(), scale)}
+        if self._settings.stage is not None and self._base is not None:
+            others = (stage for stage in STAGES if stage != self.name and stage in self._base.weights)
+            weights |= {stage: self._base.weights[stage]() for stage in others}
+        write_folder(folder, self._description, weights)
+
+
+class ArStage(InstructedStage):
+    name = "ar"
+    terms = {"cross_entropy": 1.0, **dict.fromkeys(ACCURACIES, 0.0)}
+
+    def collate(self, rows: Rows) -> Batch:
+        utterances, drop = self._utterances[rows.source.name], self._settings.drop if rows.training else NO_DROPS
+        made = [ar_row(utterances[index], self._layout, drop, rows.random(index)) for index in rows.indices]
+        return scored_batch(made, self._layout.shapes, rows.size)
+
+    def _samples(self, model: Any, utterances: Utterances, device: torch.device) -> Evaluation:
+        """Decoded from the first codebook alone."""
+        voice = InstructedVoice(model, None, self._description, device)
+        return voice._samples(utterances.usable(), self._sample_count)
+
+
+class NarStage(InstructedStage):
+    name = "nar"
+    terms = {**ArStage.terms, "mask_ratio": 0.0}
+
+    def collate(self, rows: Rows) -> Batch:
+        utterances, drop = self._utterances[rows.source.name], self._settings.drop if rows.training else NO_DROPS
+        mask = self._settings.mask
+        made = [nar_row(utterances[index], self._layout, drop, mask, rows.random(index)) for index in rows.indices]
+        return nar_batch(made, self._layout.shapes, rows.size)
+
+    def _samples(self, model: Any, utterances: Utterances, device: torch.device) -> Evaluation:
+        """Real units and first codebooks, with the other codebooks filled in."""
+        count, codec = min(self._sample_count, len(utterances)), self._description.codec
+        items = [utterances[number * len(utterances) // count] for number in range(count)]
+        texts = self._layout.text_tokens([item.instructions[0] for item in items])
+        rows = [Row(text, item.tokens, item.first_frame) for text, item in zip(texts, items, strict=True)]
+        filled = fill_codebooks(model, rows, [0] * count, self._description.generate.nar_passes)
+        sounds = [Sound(codec.decode(codes), codec.sample_rate) for codes in filled]
+        return Evaluation(media={f"filled-{number}.wav": sound for number, sound in enumerate(sounds)})
+
+
+STAGE_CLASSES: dict[str, type[ArStage] | type[NarStage]] = {"ar": ArStage, "nar": NarStage}
