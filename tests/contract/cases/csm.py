@@ -5,7 +5,7 @@ from tests.contract.case import Case
 from tests.support.speech import SPEAKERS, WORDS, tone
 
 
-def says_each_word_in_each_voice(run):
+def says_each_word_in_each_voice(run, request=lambda word, speaker: {"text": word, "speaker": speaker}):
     """The spectrum of what it says is nearest to that of the right clip."""
 
     def spectrum(waveform):
@@ -17,7 +17,7 @@ def says_each_word_in_each_voice(run):
     model = vocable.load(run, device="cpu")
     real = {(word, speaker): spectrum(tone(word, speaker)) for word in WORDS for speaker in SPEAKERS}
     for word, speaker in real:
-        speech = model.generate(word, speaker=speaker, temperature=0)
+        speech = model.generate(**request(word, speaker), temperature=0)
         assert speech.stop_reason == "end"
         assert max(real, key=lambda key: real[key] @ spectrum(speech.audio)) == (word, speaker)
 
