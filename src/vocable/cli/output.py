@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+_SPEAKERS_SHOWN = 20
+
 
 def _finite(value: Any) -> Any:
     if isinstance(value, Mapping):
@@ -32,12 +34,29 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
         print(json.dumps(_finite(result)) if as_json else "\n".join(_lines(result)))
 
 
+def _bars(counts: Mapping[str, int]) -> list[str]:
+    most, width = max(counts.values(), default=0) or 1, max(map(len, counts), default=0)
+    return [
+        f"{name:<{width}} {count:>8} {'#' * math.ceil(40 * count / most)}".rstrip() for name, count in counts.items()
+    ]
+
+
 def print_check(report: Mapping[str, Any], as_json: bool) -> None:
+    """Warnings, errors, then the summary: what matters most is left on the screen."""
     if as_json:
         print_result(report, as_json)
         return
-    print_result({name: value for name, value in report.items() if name != "problems"}, as_json)
-    for problem in report["problems"]:
-        print(f"{problem['severity']}: {problem['where']}: {problem['message']}")
-    if not report["problems"]:
-        print("No problems found.")
+    counts = []
+    for severity in ("warning", "error"):
+        problems = [problem for problem in report["problems"] if problem["severity"] == severity]
+        counts.append(len(problems))
+        for problem in problems:
+            print(f"{severity}: {problem['where']}: {problem['message']}")
+    summary = {name: value for name, value in report.items() if name != "problems"}
+    if isinstance(speakers := summary.get("speakers"), Mapping) and len(speakers) > _SPEAKERS_SHOWN:
+        rest = {f"({len(speakers) - _SPEAKERS_SHOWN} more)": sum(list(speakers.values())[_SPEAKERS_SHOWN:])}
+        summary["speakers"] = dict(list(speakers.items())[:_SPEAKERS_SHOWN]) | rest
+    if isinstance(lengths := summary.get("lengths"), Mapping) and all(type(n) is int for n in lengths.values()):
+        summary["lengths"] = _bars(lengths)
+    print_result(summary, as_json)
+    print(f"{counts[1]} error(s), {counts[0]} warning(s)." if any(counts) else "No problems found.")

@@ -1,29 +1,98 @@
-"""`check` for speech: a summary of the data and each of its problems, with no model loaded."""
+"""`check` for speech: a summary of the data and each of its problems. It loads a model only on request."""
 
-import json
+import bisect
 from collections import Counter
-from dataclasses import asdict
+from collections.abc import Callable, Iterable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from vocable.data.config import SpeechDataConfig
+from vocable.data.audio import Conditioning
+from vocable.data.config import CheckConfig, SpeechDataConfig
+from vocable.data.corpus import KIND, SpeechCorpus
+from vocable.data.listening import compare_with_whisper, write_round_trips
+from vocable.data.manifests import check_writable, write_manifest
 from vocable.data.problems import Problem
-from vocable.data.scan import scan
-from vocable.files import write_text
+from vocable.data.scan import collect
+from vocable.data.scanned import ScannedRecords
+from vocable.data.store import Store, is_store
+from vocable.errors import UserError
+from vocable.tokens.codec import Codec, saved_codec
+
+_EDGES = (1, 2, 4, 8, 15, 30)
+_BINS = (f"under {_EDGES[0]} s", *(f"{low}-{high} s" for low, high in pairwise(_EDGES)), f"{_EDGES[-1]} s and over")
 
 
-def check_speech(data: str, config: SpeechDataConfig, manifest: Path | None) -> dict[str, Any]:
-    records, seconds, problems, lines = 0, 0.0, [], []
+def _summary(records: int, turns: Iterable[tuple[str, float]]) -> dict[str, Any]:
+    """`turns` are (speaker, seconds). Speakers and lengths count turns."""
     speakers: Counter[str] = Counter()
-    for item in scan(data, config):
-        if isinstance(item, Problem):
-            problems.append(asdict(item))
-            continue
-        records += 1
-        seconds += sum(clip.seconds for clip in item.all_clips())
-        speakers.update(turn.speaker for turn in item.record.turns)
-        for turn in item.record.turns:
-            lines += [{"audio": str(clip.path), "text": turn.text, "speaker": turn.speaker} for clip in turn.clips]
+    lengths, total = dict.fromkeys(_BINS, 0), 0.0
+    for speaker, seconds in turns:
+        speakers[speaker] += 1
+        lengths[_BINS[bisect.bisect(_EDGES, seconds)]] += seconds > 0
+        total += seconds
+    counts = {"speakers": dict(speakers.most_common()), "lengths": lengths}
+    return {"records": records, "seconds": total, "hours": total / 3600, **counts}
+
+
+def _check_store(folder: Path) -> dict[str, Any]:
+    corpus, store = SpeechCorpus(folder), Store(folder, KIND)
+    sound = {shard for shard, _, _ in store.shards()}
+    fault = "its codes are missing or damaged. Run `vocable prepare` again to mend the store."
+    problems = [
+        Problem("error", record.where, fault)
+        for record in corpus
+        if any(clip["shard"] not in sound for turn in record.turns for clip in turn.clips)
+    ]
+    if not (frame_rate := store.metadata.get("frame_rate")):
+        raise UserError(f"{folder} does not state its frame rate. Run `vocable prepare` again to mend the store.")
+    turns = ((turn.speaker, turn.frames / frame_rate) for record in corpus for turn in record.turns)
+    codec = {"codec": (saved_codec(folder) or {}).get("name"), "codebooks": corpus.codebooks, "frame_rate": frame_rate}
+    return {**_summary(len(corpus) - len(problems), turns), **codec, "problems": [vars(item) for item in problems]}
+
+
+def check_speech(
+    data: str,
+    config: SpeechDataConfig,
+    manifest: Path | None,
+    wanted: CheckConfig | None = None,
+    codec_for: Callable[[ScannedRecords], Codec] | None = None,
+) -> dict[str, Any]:
+    """`config.valid` is checked too, and compared with `data`. `codec_for` is called for round trips only."""
+    wanted = wanted or CheckConfig()
+    if is_store(data):
+        if manifest is not None or wanted.asr or wanted.round_trips:
+            raise UserError(f"{data} is a store, which holds no audio. For --manifest or check.*, give the audio.")
+        return _check_store(Path(data).expanduser())
     if manifest is not None:
-        write_text(manifest, "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines))
-    return {"records": records, "seconds": seconds, "speakers": dict(speakers), "problems": problems}
+        check_writable(manifest)
+    problems: list[Problem] = []
+    records = collect(data, config, problems.append)
+    rates: Counter[int] = Counter()
+
+    def turns() -> Iterable[tuple[str, float]]:
+        for scanned in records:
+            rates.update(clip.sample_rate for clip in scanned.all_clips())
+            for turn, clips in zip(scanned.record.turns, scanned.clips, strict=True):
+                yield turn.speaker, sum(clip.seconds for clip in clips)
+
+    report = _summary(len(records), turns())
+    report["sample_rates"] = {str(rate): rates[rate] for rate in sorted(rates)}
+    if config.valid and not is_store(config.valid):
+        valid = collect(config.valid, config, problems.append)
+        problems += records.overlap(valid)
+        report["valid_records"] = len(valid)
+    if not len(records):
+        if all(problem.severity != "error" for problem in problems):
+            problems.append(Problem("error", data, "there are no records. Add audio and its transcripts."))
+    else:
+        if manifest is not None:
+            write_manifest(manifest, (scanned.record for scanned in records))
+            report["manifest"] = str(manifest)
+        if wanted.asr:
+            report["wer"] = compare_with_whisper(records, wanted.asr, config.whisper_language, problems.append)
+        if wanted.round_trips and codec_for:
+            conditioning = Conditioning(config.trim_silence, config.normalize_loudness)
+            folder = Path(wanted.round_trips).expanduser()
+            report["round_trips"] = write_round_trips(records, codec_for(records), conditioning, folder)
+    return {**report, "problems": [vars(problem) for problem in problems]}

@@ -27,8 +27,32 @@ class DataConfig(Config):
     mix: dict[str, MixConfig] = {}
 
 
+class ColumnsConfig(Config):
+    """The names of columns or JSON keys, where they are none of the usual ones."""
+
+    audio: str | None = None
+    text: str | None = None
+    speaker: str | None = None
+    instruction: str | None = None
+    language: str | None = None
+
+
+class CheckConfig(Config):
+    """What `vocable check` does only on request, as it needs a model."""
+
+    asr: str | None = None
+    """A Whisper model, to compare each transcript with what it hears."""
+    round_trips: str | None = None
+    """A folder for a few clips, before and after the codec."""
+
+
 class SpeechDataConfig(DataConfig):
-    max_seconds: float = Field(30.0, gt=0)
-    """A longer turn is an error; it is never cut."""
+    columns: Annotated[ColumnsConfig, Free] = ColumnsConfig()
+    max_seconds: float = Field(30.0, gt=0, le=3600)
+    """A longer turn is an error; it is never cut short."""
+    transcribe: Annotated[str | None, Free] = None
+    """A Whisper model. It transcribes audio that has no text, and long recordings are split at pauses."""
+    whisper_language: Annotated[str | None, Free] = None
+    """The language that Whisper listens for, such as `en`. By default it guesses for each clip."""
     trim_silence: bool = False
     normalize_loudness: bool = False

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vocable.data.audio import Conditioning
-from vocable.data.records import Clip
+from vocable.data.records import Clip, clip_from_fields
 from vocable.data.store import Store
 
 KIND = "speech"
@@ -25,6 +25,9 @@ _CLIP = pa.struct(
         ("path", pa.string()),
         ("offset", pa.float64()),
         ("duration", pa.float64()),
+        ("channel", pa.int32()),
+        ("cell_column", pa.string()),
+        ("cell_row", pa.int64()),
     ]
 )
 _TURN = pa.struct(
@@ -58,7 +61,7 @@ class StoredTurn:
         """The audio that the codes were made from; empty if any of it is no longer there."""
         if not all(clip["path"] and Path(clip["path"]).is_file() for clip in self.clips):
             return []
-        return [Clip(Path(clip["path"]), clip["offset"], clip["duration"]) for clip in self.clips]
+        return [clip_from_fields(clip) for clip in self.clips]
 
 
 @dataclass(frozen=True)
@@ -123,7 +126,7 @@ class SpeechCorpus:
         count = min(max(1, round(len(distinct) * fraction)), _MOST_HELD_OUT, len(distinct) - 1) if fraction else 0
         held = np.isin(digests, distinct[:count])
         trained = set(self.select(np.flatnonzero(~held)).speakers())
-        for row in np.flatnonzero(held):
+        for row in np.flatnonzero(held).tolist():
             speakers = {turn.speaker for turn in self[row].turns}
             if not speakers <= trained:
                 held[digests == digests[row]] = False

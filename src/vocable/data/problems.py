@@ -1,10 +1,11 @@
 """What is wrong with a data set, and what to do about it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from vocable.console import warn
+from vocable.data.records import Record
 from vocable.errors import UserError
 
 _SHOWN = 20
@@ -22,23 +23,49 @@ class Problem:
         return f"{self.where}: {self.message}"
 
 
-def _listing(problems: Sequence[Problem]) -> str:
-    lines = [str(problem) for problem in problems[:_SHOWN]]
-    if len(problems) > _SHOWN:
-        lines.append(f"... and {len(problems) - _SHOWN} more; `vocable check` lists them all.")
-    return "\n".join(lines)
+@dataclass(frozen=True)
+class Untranscribed(Problem):
+    """The error of a record whose audio is there, and whose text is not."""
+
+    record: Record
 
 
-def settle(problems: Sequence[Problem], skip_bad: bool) -> None:
-    """Refuse data that has errors or, with `skip_bad`, say which records are left out. Print the warnings."""
-    errors = [problem for problem in problems if problem.severity == "error"]
-    count = len({problem.where for problem in errors})
-    if errors and not skip_bad:
-        raise UserError(
-            f"{count} record(s) cannot be used:\n{_listing(errors)}\n"
-            "Fix them, or set data.skip_bad=true to go on without them."
-        )
-    if errors:
-        warn(f"skipping {count} record(s), as data.skip_bad=true:\n{_listing(errors)}")
-    if warnings := [problem for problem in problems if problem.severity == "warning"]:
-        warn(f"{len(warnings)} thing(s) to look at in the data:\n{_listing(warnings)}")
+def title_line(where: str) -> Problem:
+    return Problem("warning", where, "this line is taken for a title, and left out. Remove it if it is one.")
+
+
+class Tally:
+    """Counts problems, and keeps the first few of each severity."""
+
+    def __init__(self, problems: Iterable[Problem] = ()) -> None:
+        self._counts = {"error": 0, "warning": 0}
+        self._shown: dict[str, list[str]] = {"error": [], "warning": []}
+        for problem in problems:
+            self.add(problem)
+
+    def add(self, problem: Problem) -> None:
+        self._counts[problem.severity] += 1
+        if self._counts[problem.severity] <= _SHOWN:
+            self._shown[problem.severity].append(str(problem))
+
+    def _listing(self, severity: str) -> str:
+        rest = self._counts[severity] - _SHOWN
+        more = [f"... and {rest} more; `vocable check` lists them all."] if rest > 0 else []
+        return "\n".join(self._shown[severity] + more)
+
+    def settle(self, skip_bad: bool) -> None:
+        """Refuse data that has errors or, with `skip_bad`, say which records are left out. Print the warnings."""
+        errors, warnings = self._counts["error"], self._counts["warning"]
+        if errors and not skip_bad:
+            raise UserError(
+                f"{errors} record(s) cannot be used:\n{self._listing('error')}\n"
+                "Fix them, or set data.skip_bad=true to go on without them."
+            )
+        if errors:
+            warn(f"skipping {errors} record(s), as data.skip_bad=true:\n{self._listing('error')}")
+        if warnings:
+            warn(f"{warnings} thing(s) to look at in the data:\n{self._listing('warning')}")
+
+
+def settle(problems: Iterable[Problem], skip_bad: bool) -> None:
+    Tally(problems).settle(skip_bad)

@@ -2,18 +2,20 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 DEFAULT_SPEAKER = "0"
 """The name of the speaker of records that do not give one."""
 
 
 def speaker_name(value: object) -> str:
-    """The one spelling of a speaker: `3`, `"3"` and `"speaker_3"` are all "3"."""
+    """The one spelling of a speaker: `3`, `3.0`, `"3"` and `"speaker_3"` are all "3"."""
     name = "" if value is None else unicodedata.normalize("NFC", str(value).strip())
-    numbered = re.fullmatch(r"speaker_([0-9]+)", name)
-    return numbered[1] if numbered else name or DEFAULT_SPEAKER
+    numbered = re.fullmatch(r"speaker_([0-9]+)|([0-9]+)\.0", name, re.IGNORECASE)
+    return numbered[1] or numbered[2] if numbered else name or DEFAULT_SPEAKER
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,28 @@ class Clip:
     path: Path
     offset: float = 0.0
     duration: float | None = None
+    channel: int | None = None
+    """The one channel to use, from 0. By default all are mixed."""
+    cell: tuple[str, int] | None = None
+    """The column and row that hold the audio, if `path` is a Parquet or Arrow file."""
+    data: bytes | None = field(default=None, compare=False, repr=False)
+    """What `cell` holds, as an audio file, where it has been read already."""
 
     def __str__(self) -> str:
-        return str(self.path)
+        name = str(self.path) if self.cell is None else f"the audio in row {self.cell[1] + 1} of {self.path}"
+        return f"{name} from {self.offset:g} s" if self.offset else name
+
+
+def clip_fields(clip: Clip) -> dict[str, Any]:
+    """Where a clip lies, as plain values."""
+    column, row = clip.cell or (None, None)
+    part = {"offset": clip.offset, "duration": clip.duration, "channel": clip.channel}
+    return {"path": str(clip.path), **part, "cell_column": column, "cell_row": row}
+
+
+def clip_from_fields(fields: Mapping[str, Any]) -> Clip:
+    cell = (fields["cell_column"], fields["cell_row"]) if fields.get("cell_column") is not None else None
+    return Clip(Path(fields["path"]), fields["offset"], fields["duration"], fields.get("channel"), cell)
 
 
 @dataclass(frozen=True)

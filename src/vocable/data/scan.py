@@ -1,82 +1,127 @@
-"""A first pass over a speech data set, with no model: which records are usable, and what their clips are."""
+"""A first pass over a speech data set: every clip is decoded, to learn which records are usable.
 
-import hashlib
-import json
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
+`check` and `train` share it, so they find the same problems.
+"""
 
-from vocable.data import audio
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+from vocable.console import note
 from vocable.data.config import SpeechDataConfig
-from vocable.data.problems import Problem
+from vocable.data.content import content_hash
+from vocable.data.decode import decode, span_of
+from vocable.data.problems import Problem, Untranscribed
+from vocable.data.quality import inspect_audio, speaking_rate_doubt
 from vocable.data.readers import read_speech
-from vocable.data.records import Clip, Record
+from vocable.data.records import Record, Turn
+from vocable.data.scanned import ScannedClip, ScannedRecord, ScannedRecords
+from vocable.data.transcribe import transcribe
+from vocable.data.transcripts import Transcripts, lone_turn
 from vocable.errors import UserError
+from vocable.ranks import Ranks
+
+MIN_CLIP_SECONDS = 0.02
+_CHUNK_RECORDS = 128
+_NOTE_SECONDS = 15.0
+
+Scanned = ScannedRecord | Problem
 
 
-@dataclass(frozen=True)
-class ScannedClip:
-    clip: Clip
-    content: bytes
-    """A hash of the audio, whatever the file is called."""
-    seconds: float
-    sample_rate: int
+def worker_count() -> int:
+    """Threads for decoding: this process's share of the cores."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min(16, cores // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))))
 
 
-@dataclass(frozen=True)
-class ScannedRecord:
-    record: Record
-    clips: tuple[tuple[ScannedClip, ...], ...]
-    """For each turn."""
-
-    def all_clips(self) -> Iterator[ScannedClip]:
-        return (clip for turn in self.clips for clip in turn)
-
-    def digest(self) -> int:
-        turns = [
-            (turn.speaker, turn.text, turn.target, turn.instructions, turn.language, [c.content.hex() for c in clips])
-            for turn, clips in zip(self.record.turns, self.clips, strict=True)
-        ]
-        return int.from_bytes(hashlib.sha256(json.dumps(turns).encode()).digest()[:8])
-
-
-@lru_cache(maxsize=16)  # Many clips may be cut from one long file.
-def _file_hash(path: Path, size: int, modified: int) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
-
-
-def _scan_clip(clip: Clip) -> ScannedClip:
-    info = audio.probe(clip)
-    if info.seconds <= 0:
-        raise UserError(f"{clip} holds no audio. Replace the file or remove the record.")
-    status = clip.path.stat()
-    whole = _file_hash(clip.path, status.st_size, status.st_mtime_ns)
-    content = hashlib.sha256(whole + repr((clip.offset, clip.duration)).encode()).digest()[:16]
-    return ScannedClip(clip, content, info.seconds, info.sample_rate)
+def _scan_turn(turn: Turn, max_seconds: float, can_split: bool) -> tuple[tuple[ScannedClip, ...], list[str]]:
+    spans = [span_of(clip) for clip in turn.clips]
+    if (seconds := sum(span[1] for span in spans)) > max_seconds + 1e-6:
+        fix = "Set data.transcribe=openai/whisper-base to split it at pauses," if can_split else "Split the turn,"
+        raise UserError(
+            f"{turn.clips[0]} is {seconds:.1f} s, over data.max_seconds={max_seconds:g}. "
+            f"{fix} or raise data.max_seconds."
+        )
+    doubts: list[str] = []
+    clips, sounding = [], 0.0
+    for clip, _, rate in spans:
+        samples, _ = decode(clip)
+        if (length := len(samples) / rate) < MIN_CLIP_SECONDS:
+            raise UserError(f"{clip} is only {length * 1000:.0f} ms long. Replace the file or remove the record.")
+        found, heard = inspect_audio(samples, rate)
+        doubts, sounding = doubts + [f"{clip} {doubt}" for doubt in found], sounding + heard
+        clips.append(ScannedClip(replace(clip, data=None), content_hash(clip), length, rate))
+    if sounding and (doubt := speaking_rate_doubt(turn.text, seconds, sounding)):
+        doubts.append(doubt)
+    return tuple(clips), doubts
 
 
-def _scan_record(record: Record, max_seconds: float) -> ScannedRecord:
-    clips = tuple(tuple(map(_scan_clip, turn.clips)) for turn in record.turns)
-    for turn in clips:
-        if (seconds := sum(clip.seconds for clip in turn)) > max_seconds:
-            raise UserError(
-                f"{turn[0].clip} is {seconds:.1f} s, over data.max_seconds={max_seconds:g}. "
-                "Split the clip or raise data.max_seconds."
-            )
-    if not any(turn.target and turn.clips for turn in record.turns):
-        raise UserError("nothing to learn: no turn has audio and a true training_mask.")
-    return ScannedRecord(record, clips)
+def _check_names(record: Record) -> None:
+    for name in (record.where, *(str(clip.path) for turn in record.turns for clip in turn.clips)):
+        if not name.isascii() and any("\ud800" <= symbol <= "\udfff" for symbol in name):
+            raise UserError(f"the name {name!a} is not valid Unicode. Rename the file or its folder.")
 
 
-def scan_records(items: Iterable[Record | Problem], config: SpeechDataConfig) -> Iterator[ScannedRecord | Problem]:
-    for item in items:
-        try:
-            yield item if isinstance(item, Problem) else _scan_record(item, config.max_seconds)
-        except UserError as error:
-            yield Problem("error", item.where, str(error))
+def _scan_item(item: Record | Problem, max_seconds: float) -> list[Scanned]:
+    where = item.where.encode(errors="backslashreplace").decode()
+    try:
+        if isinstance(item, Untranscribed):  # If its audio is broken too, a transcript would be no cure.
+            clip, seconds, _ = span_of(item.record.turns[0].clips[0])
+            decode(clip if seconds <= max_seconds else replace(clip, duration=1.0))
+        if isinstance(item, Problem):
+            return [Problem(item.severity, where, item.message.encode(errors="backslashreplace").decode())]
+        _check_names(item)
+        if not any(turn.target and turn.clips for turn in item.turns):
+            raise UserError("nothing to learn: no turn has audio and a true training_mask.")
+        results = [_scan_turn(turn, max_seconds, lone_turn(item) is not None) for turn in item.turns]
+    except UserError as error:
+        return [Problem("error", where, str(error).encode(errors="backslashreplace").decode())]
+    clips = tuple(own for own, _ in results)
+    turns = (replace(turn, clips=tuple(clip.clip for clip in own)) for turn, own in zip(item.turns, clips, strict=True))
+    doubts = [Problem("warning", where, doubt) for _, found in results for doubt in found]
+    return [ScannedRecord(Record(where, tuple(turns)), clips), *doubts]
 
 
-def scan(data: str, config: SpeechDataConfig) -> Iterator[ScannedRecord | Problem]:
-    return scan_records(read_speech(data), config)
+def scan_records(
+    items: Iterable[Record | Problem], config: SpeechDataConfig, ranks: Ranks | None = None
+) -> Iterator[Scanned]:
+    """In order. Ranks and their threads share the decoding, and every rank gets all of the results."""
+    ranks, rest, done, noted = ranks or Ranks(), iter(items), 0, time.monotonic()
+    with ThreadPoolExecutor(worker_count()) as pool:
+
+        def scan_share(chunk: Sequence[Record | Problem]) -> list[list[Scanned]]:
+            return list(pool.map(partial(_scan_item, max_seconds=config.max_seconds), chunk[ranks.rank :: ranks.size]))
+
+        while chunk := list(islice(rest, max(_CHUNK_RECORDS, 16 * ranks.size))):
+            shares = ranks.each(partial(scan_share, chunk))
+            for index in range(len(chunk)):
+                yield from shares[index % ranks.size][index // ranks.size]
+            done += len(chunk)
+            if time.monotonic() - noted > _NOTE_SECONDS:
+                note(f"Checked {done} records.")
+                noted = time.monotonic()
+
+
+def scan(data: str, config: SpeechDataConfig, ranks: Ranks | None = None) -> Iterator[Scanned]:
+    if config.transcribe:
+        (ranks or Ranks()).first(lambda: transcribe(data, config))
+    return scan_records(Transcripts(data).overlay(read_speech(data, config.columns)), config, ranks)
+
+
+def collect(
+    data: str, config: SpeechDataConfig, report: Callable[[Problem], None], ranks: Ranks | None = None
+) -> ScannedRecords:
+    """The usable records. Each problem goes to `report`."""
+    records = ScannedRecords()
+    for item in scan(data, config, ranks):
+        if isinstance(item, Problem):
+            report(item)
+        else:
+            records.append(item)
+    for problem in records.duplicates():
+        report(problem)
+    return records

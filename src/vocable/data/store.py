@@ -5,13 +5,15 @@ STORE/shards/*.arrow  rows of (key, values); a key names the content that its va
 STORE/index.arrow     the data set: a row per record, which points into the shards
 """
 
+import os
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from vocable.console import warn
 from vocable.errors import UserError
@@ -22,12 +24,18 @@ INDEX = "index.arrow"
 
 
 def is_store(path: str | Path) -> bool:
-    return (Path(path).expanduser() / METADATA).is_file()
+    return os.path.isfile(os.path.join(os.path.expanduser(path), METADATA))
+
+
+def write_tables(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+    """One after another, so that they need not be in memory together."""
+    with atomic(path) as partial, pa.ipc.new_file(str(partial), schema) as writer:
+        for table in tables:
+            writer.write_table(table)
 
 
 def write_table(path: Path, table: pa.Table) -> None:
-    with atomic(path) as partial, pa.ipc.new_file(str(partial), table.schema) as writer:
-        writer.write_table(table)
+    write_tables(path, table.schema, [table])
 
 
 def read_table(path: Path) -> pa.Table:
@@ -68,18 +76,20 @@ class Store:
         table = pa.table({"key": pa.array(keys, pa.binary()), "values": column})
         write_table(self.folder / "shards" / f"{uuid.uuid4().hex}.arrow", table)
 
-    def entries(self) -> Iterator[tuple[bytes, str, int, int]]:
-        """(key, shard, row, number of values) of all that is stored. What a damaged shard held counts as absent."""
+    def shards(self) -> Iterator[tuple[str, list[bytes], np.ndarray]]:
+        """(shard, its keys, the number of values of each). What a damaged shard held counts as absent."""
         for path in sorted((self.folder / "shards").glob("*.arrow")):
             try:
                 table = read_table(path)
             except UserError:
                 warn(f"{path} is damaged; what it held is made again.")
                 continue
-            shard = path.stem
-            sizes = np.diff(table["values"].combine_chunks().offsets).tolist()
-            for row, key in enumerate(table["key"].to_pylist()):
-                yield key, shard, row, sizes[row]
+            yield path.stem, table["key"].to_pylist(), pc.list_value_length(table["values"]).to_numpy()
+
+    def entries(self) -> Iterator[tuple[bytes, str, int, int]]:
+        """(key, shard, row, number of values) of all that is stored."""
+        for shard, keys, sizes in self.shards():
+            yield from ((key, shard, row, int(sizes[row])) for row, key in enumerate(keys))
 
     def values(self, shard: str, row: int) -> np.ndarray:
         if shard not in self._shards:

@@ -1,54 +1,92 @@
-"""Reading text files in the encodings that people save them in."""
+"""Reading text files as people save them: in any common encoding and line ending, gzipped or not."""
 
 import codecs
-from collections.abc import Iterator
+import gzip
+import io
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TextIO
 
 from vocable.console import warn
+from vocable.data import charsets
 from vocable.errors import UserError
 
 MAX_LINE_CHARACTERS = 16 << 20
+_CHUNK_BYTES = 1 << 20
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+Report = Callable[[str], None]
 
 
-def _encoding(path: Path) -> str:
-    with path.open("rb") as file:
-        head = file.read(4)
-        for mark, name in _MARKS:
-            if head.startswith(mark):
-                return name
-        file.seek(0)
-        decoder = codecs.getincrementaldecoder("utf-8")()
-        try:
-            while chunk := file.read(1 << 20):
-                decoder.decode(chunk)
-            decoder.decode(b"", final=True)
-        except UnicodeDecodeError:
-            warn(f"{path} is not UTF-8, so it is read as Windows-1252. If letters look wrong, save it as UTF-8.")
-            return "cp1252"
-    return "utf-8"
-
-
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Stream (line number from 1, line without its ending)."""
+@contextmanager
+def _open_bytes(path: Path) -> Iterator[Any]:
     try:
-        with path.open(encoding=_encoding(path)) as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
-                if len(line) > MAX_LINE_CHARACTERS:
-                    raise UserError(f"{path}:{number}: the line is over {MAX_LINE_CHARACTERS:,} characters long.")
-                yield number, line.rstrip("\n")
+        if path.exists() and not path.is_file():
+            raise UserError(f"{path} is not a regular file. Give the path of a file that is saved on disk.")
+        with path.open("rb") as file:
+            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"{path}: the gzip file is damaged or cut short. Copy or download it again.") from error
     except OSError as error:
         raise UserError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
     except UnicodeError as error:
         raise UserError(f"{path}: not a text file in an encoding that we know. Save it as UTF-8.") from error
 
 
-def read_text(path: Path) -> str:
-    return "\n".join(line for _, line in read_lines(path))
+def _encoding(file: Any, path: Path, report: Report) -> str:
+    chunk = file.read(_CHUNK_BYTES)
+    encoding = charsets.unicode_encoding(chunk)
+    if not encoding.startswith("utf-8"):
+        return encoding
+    decoder, before, unbroken = codecs.getincrementaldecoder("utf-8")(), b"", 0
+    try:
+        while chunk and unbroken <= 4 * MAX_LINE_CHARACTERS:
+            decoder.decode(chunk)
+            unbroken = 0 if b"\n" in chunk or b"\r" in chunk else unbroken + len(chunk)
+            before, chunk = chunk, file.read(_CHUNK_BYTES)
+        decoder.decode(b"", final=not chunk)
+    except UnicodeDecodeError:
+        sample = before + chunk + file.readline(_CHUNK_BYTES)
+        if b"\0" in sample or not (guess := charsets.legacy_encoding(sample)):
+            raise
+        name = "Windows-1252" if guess == "cp1252" else guess
+        report(f"{path} is not UTF-8, so it is read as {name}. If letters look wrong, save it as UTF-8.")
+        return guess
+    return encoding
+
+
+@contextmanager
+def open_text(path: Path, report: Report = warn) -> Iterator[TextIO]:
+    """Errors met while reading become the user's. `report` is told if the encoding had to be guessed."""
+    with _open_bytes(path) as file:
+        encoding = _encoding(file, path, report)
+        file.seek(0)
+        errors = charsets.western_fallback() if encoding == charsets.MIXED else None
+        with io.TextIOWrapper(file, "utf-8-sig" if errors else encoding, errors) as text:
+            yield text
+
+
+def peek_text(path: Path) -> str | None:
+    """The start of a file, decoded well enough to tell its form. None if it is not text."""
+    with _open_bytes(path) as file:
+        head = file.read(1 << 16)
+    text = head.decode(charsets.unicode_encoding(head), errors="replace")
+    return None if "\0" in text[:1024].rstrip("\0") else text.replace("\r", "\n").replace("\ufeff", "")
+
+
+def read_lines(path: Path, report: Report = warn) -> Iterator[tuple[int, str]]:
+    """Stream (line number from 1, line without its ending)."""
+    with open_text(path, report) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
+            if len(line) > MAX_LINE_CHARACTERS:
+                raise UserError(
+                    f"{path}:{number}: the line is over {MAX_LINE_CHARACTERS:,} characters long. "
+                    "Put each record on a line of its own."
+                )
+            # Joined files keep their byte-order marks, and DOS programs end a file with Ctrl-Z.
+            yield number, line.rstrip("\n\x1a").lstrip("\ufeff")
+
+
+def read_text(path: Path, report: Report = warn) -> str:
+    return "\n".join(line for _, line in read_lines(path, report))

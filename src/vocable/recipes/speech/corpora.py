@@ -1,6 +1,6 @@
 """Choosing a run's codec, and bringing all of its speech data into stores that agree with it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from vocable.data.audio import Conditioning
 from vocable.data.config import SpeechDataConfig
 from vocable.data.corpus import KIND, SpeechCorpus
 from vocable.data.prepare import fit_builtin, prepare_speech, usable_records
-from vocable.data.scan import ScannedRecord
+from vocable.data.problems import settle
+from vocable.data.scanned import ScannedRecords
 from vocable.data.store import Store, is_store
 from vocable.devices import pick_device
 from vocable.errors import UserError
@@ -24,7 +25,7 @@ from vocable.tokens.codec import Codec, codec_class, open_codec, saved_codec
 
 _BUILTIN_CODEBOOKS = 8
 
-Records = Sequence[ScannedRecord] | None
+Records = ScannedRecords | None
 """None for data that is a store already."""
 
 
@@ -45,8 +46,8 @@ class Corpora:
     mix: dict[str, SpeechCorpus]
 
 
-def read_records(data: str, config: SpeechDataConfig) -> Records:
-    return None if is_store(data) else usable_records(data, config)
+def read_records(data: str, config: SpeechDataConfig, ranks: Ranks | None = None) -> Records:
+    return None if is_store(data) else usable_records(data, config, ranks)
 
 
 def _conditioning(config: SpeechDataConfig) -> Conditioning:
@@ -60,7 +61,9 @@ def _agreeing(codec: Codec, settings: SpeechSettings, owner: object) -> Codec:
     return codec
 
 
-def choose_codec(settings: SpeechSettings, choice: CodecChoice, records: Records, store: Path, ranks: Ranks) -> Codec:
+def choose_codec(
+    settings: SpeechSettings, choice: CodecChoice, records: Records, store: Path | None, ranks: Ranks
+) -> Codec:
     """A codec that already exists wins: the base model's, the one named, the data's, then that of `store`."""
     device = pick_device(settings.train.device)
     if choice.inherit is not None:
@@ -79,6 +82,11 @@ def choose_codec(settings: SpeechSettings, choice: CodecChoice, records: Records
         raise UserError(f"codec_path={settings.codec_path} is not a store or model that holds a builtin codec.")
     conditioning, frame_rate = _conditioning(settings.data), settings.builtin.frame_rate
     return ranks.first(lambda: fit_builtin(records, conditioning, frame_rate, codebooks or _BUILTIN_CODEBOOKS))
+
+
+def trial_codec(settings: SpeechSettings, choice: CodecChoice, records: Records) -> Codec:
+    """The codec that a new run on `records` would use."""
+    return choose_codec(settings, choice, records, None, Ranks())
 
 
 def corpus_of(
@@ -100,7 +108,7 @@ def prepare_store(
     settings: SpeechSettings, choice: CodecChoice, store: Path, ranks: Ranks
 ) -> tuple[SpeechCorpus, Codec]:
     data, config = str(settings.data.train), settings.data
-    records = read_records(data, config)
+    records = read_records(data, config, ranks)
     ranks.first(lambda: Store(store, KIND).claim())
     codec = choose_codec(settings, choice, records, store, ranks)
     if (saved := ranks.first(lambda: saved_codec(store))) and saved["identity"] != codec.identity:
@@ -127,7 +135,9 @@ def prepare_corpora(
     check_mix_names(config)
     paths = {"train": str(config.train), **({"valid": config.valid} if config.valid else {})}
     paths |= {f"mix-{name}": source.path for name, source in config.mix.items() if mixed}
-    records = {name: read_records(path, config) for name, path in paths.items()}
+    records = {name: read_records(path, config, ranks) for name, path in paths.items()}
+    if (trained := records["train"]) and (held_out := records.get("valid")):
+        settle(trained.overlap(held_out), config.skip_bad)
     conditioning = _conditioning(config)
     if records["train"] is None:
         stored = SpeechCorpus(Path(paths["train"])).conditioning

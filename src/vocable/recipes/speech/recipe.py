@@ -9,7 +9,7 @@ from vocable.errors import UserError
 from vocable.ranks import Ranks
 from vocable.recipes.base import Recipe
 from vocable.recipes.speech.settings import SpeechSettings
-from vocable.tokens.codec import saved_codec
+from vocable.tokens.codec import Codec, saved_codec
 
 if TYPE_CHECKING:
     from vocable.recipes.speech.corpora import CodecChoice, Corpora
@@ -40,7 +40,12 @@ class SpeechRecipe(Recipe):
     def check(self, data: str, settings: Any, manifest: Path | None) -> dict[str, Any]:
         from vocable.data.check import check_speech
 
-        return check_speech(data, settings.data, manifest)
+        def codec_for(records: Any) -> Codec:
+            from vocable.recipes.speech.corpora import trial_codec
+
+            return trial_codec(settings, self.codec_choice(settings), records)
+
+        return check_speech(data, settings.data, manifest, settings.check, codec_for)
 
     def prepare(self, settings: Any, store: Path, ranks: Ranks) -> dict[str, Any]:
         from vocable.recipes.speech.corpora import prepare_store

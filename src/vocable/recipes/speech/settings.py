@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from vocable.config import Config, Free
-from vocable.data.config import SpeechDataConfig
+from vocable.data.config import CheckConfig, SpeechDataConfig
 from vocable.nn.config import SamplingConfig
 from vocable.recipes.base import Settings
 
@@ -18,6 +18,7 @@ class BuiltinCodecConfig(Config):
 
 class SpeechSettings(Settings):
     data: SpeechDataConfig = SpeechDataConfig()
+    check: Annotated[CheckConfig, Free] = CheckConfig()
     codec: Literal["builtin", "encodec", "mimi"] | None = None
     """By default that of the base model or the store; else `builtin` in the tiny preset; else the recipe's own."""
     codec_path: str | None = None

@@ -1,0 +1,154 @@
+"""Tables in text: CSV, TSV, Common Voice, audiofolder metadata and LJSpeech."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+from vocable.data.config import ColumnsConfig
+from vocable.data.problems import Problem, title_line
+from vocable.data.readers.cells import opens_quote, split_cells, unquote, uses_quoting
+from vocable.data.readers.headerless import guess_header
+from vocable.data.readers.paths import AUDIO_SUFFIXES, AudioFinder
+from vocable.data.readers.rows import check_columns, record_of, roles_of
+from vocable.data.records import Record
+from vocable.data.text_files import read_lines
+from vocable.errors import UserError
+
+_DELIMITERS = "|\t;,"
+_TITLE_LINES = 20
+_SAMPLE_LINES = 500
+_LINES_IN_A_CELL = 100
+MAX_COLUMNS = 1000
+
+Line = tuple[int, str]
+
+
+@dataclass(frozen=True)
+class _Start:
+    """Where a table begins among the lines that are not blank."""
+
+    delimiter: str
+    line: int
+    header: list[str] | None
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return [unquote(cell) for cell in split_cells(line[: 1 << 16], delimiter)]
+
+
+def _is_blank(line: str) -> bool:
+    return not line.strip(_DELIMITERS + ' "\xa0\0')
+
+
+def find_start(lines: Sequence[str], columns: ColumnsConfig, finder: AudioFinder) -> _Start | None:
+    """The first line that is a header or names an audio file. None if this is no table of speech."""
+    partial = None
+    for index, line in enumerate(lines[:_TITLE_LINES]):
+        splits = {delimiter: _cells(line, delimiter)[: MAX_COLUMNS + 1] for delimiter in _DELIMITERS}
+        for delimiter, cells in splits.items():
+            named = {*roles_of(tuple(cells), columns), *roles_of(tuple(cells), ColumnsConfig())}
+            if {"audio", "text"} <= named or ("input_ids" in named and len(cells) > 1):
+                return _Start(delimiter, index, cells)
+        for delimiter, cells in splits.items():
+            if len(cells) > 1 and any(cells[1:]) and _names_audio(cells[0], delimiter, finder):
+                return partial or _Start(delimiter, _first_row(lines, index, delimiter), None)
+        for delimiter, cells in sorted(splits.items(), key=lambda item: -len(item[1])):
+            named = set(roles_of(tuple(cells), columns))
+            below = [len(_cells(line, delimiter)) for line in lines[index + 1 : index + 2]]
+            if partial is None and named & {"audio", "text"} and below == [len(cells)]:
+                partial = _Start(delimiter, index, cells)
+    piped = [index for index, line in enumerate(lines) if "|" in line.strip("|")]
+    return partial or (_Start("|", piped[0], None) if len(piped) * 2 > len(lines) else None)
+
+
+def _names_audio(cell: str, delimiter: str, finder: AudioFinder) -> bool:
+    whole = not any(other in cell for other in _DELIMITERS[:3] if other != delimiter)
+    return whole and (cell.lower().endswith(AUDIO_SUFFIXES) or finder.finds(cell))
+
+
+def _first_row(lines: Sequence[str], found: int, delimiter: str) -> int:
+    """Rows whose audio is missing may come before the first that was found; they are not titles."""
+    while found and any((cells := _cells(lines[found - 1], delimiter))[1:]) and " " not in cells[0]:
+        found -= 1
+    return found
+
+
+def lists_audio(head: str, columns: ColumnsConfig, finder: AudioFinder) -> bool:
+    """Whether a file that begins with `head` is a manifest, and not some other table or prose."""
+    lines = [line for line in head.split("\n") if not _is_blank(line)][:_SAMPLE_LINES]
+    if (start := find_start(lines, columns, finder)) is None:
+        return False
+    if start.header is not None and {"audio", "text"} <= roles_of(tuple(start.header), columns).keys():
+        return True
+    rows = lines[start.line : start.line + _TITLE_LINES]
+    return start.header is None and any(finder.finds(_cells(row, start.delimiter)[0]) for row in rows)
+
+
+def _rows(lines: Iterator[Line], delimiter: str, width: int, audio: int, finder: AudioFinder) -> Iterator[Line]:
+    """Join the lines of a cell that has line breaks. A quote that never closes takes no other row with it."""
+    ahead: deque[Line] = deque()
+    while item := (ahead.popleft() if ahead else next(lines, None)):
+        number, line = item
+        if '"' in line and opens_quote(split_cells(line, delimiter, width)):
+            ahead.extend(islice(lines, _LINES_IN_A_CELL - len(ahead)))
+            joined = line
+            for taken, (_, more) in enumerate(ahead, 1):
+                alone = _cells(more, delimiter)
+                if len(alone) >= max(2, min(width, audio + 2)) and _names_audio(alone[audio], delimiter, finder):
+                    break
+                joined += "\n" + more
+                if '"' in more and not opens_quote(cells := split_cells(joined, delimiter)):
+                    if len(cells) == width and not (delimiter == "|" and "|" in more.partition('"')[0]):
+                        line, ahead = joined, deque(islice(ahead, taken, None))
+                    break
+        yield number, line
+
+
+def read_delimited(path: Path, columns: ColumnsConfig, finder: AudioFinder) -> Iterator[Record | Problem]:
+    lines = (item for item in read_lines(path) if not _is_blank(item[1]) or item[1].count('"') % 2)
+    sample = list(islice(lines, _SAMPLE_LINES))
+    if not sample:
+        return
+    if (start := find_start([line for _, line in sample], columns, finder)) is None:
+        raise UserError(
+            f"{path}:{sample[0][0]}: this is not a manifest that we know: it begins {sample[0][1][:80]!r}. "
+            "A table needs columns called audio and text, or their names in data.columns.audio and data.columns.text."
+        )
+    delimiter, where = start.delimiter, f"{path}:{sample[start.line][0]}"
+    body = sample[start.line + (start.header is not None) :]
+    if start.header is None:
+        yield from (title_line(f"{path}:{number}") for number, line in sample[: start.line] if not _is_aside(line))
+    split = [split_cells(line, delimiter, len(start.header or ())) for _, line in body]
+    quoting = uses_quoting(split, delimiter)
+    if len(start.header or split[0]) > MAX_COLUMNS:
+        raise UserError(f"{where}: the table has over {MAX_COLUMNS} columns. Put each record on a line of its own.")
+    header = start.header or guess_header([[unquote(cell) for cell in row[:MAX_COLUMNS]] for row in split])
+    if header is None:
+        raise UserError(
+            f"{where}: with no header, it is unclear which column holds the text and which the speaker. "
+            f"Add a first line that names them, such as {delimiter.join(['audio', 'text', 'speaker'])}"
+        )
+    roles = roles_of(tuple(header), columns)
+    try:
+        check_columns(header, roles, columns)
+        if twice := [name for names in roles.values() for name in names if header.count(name) > 1]:
+            raise UserError(f"two columns are called {twice[0]}. Rename or remove one.")
+    except UserError as error:
+        raise UserError(f"{where}: {error}") from error
+    width = max(index for index, name in enumerate(header) if name) + 1
+    audio = header.index(roles["audio"][0]) if "audio" in roles else 0
+    for number, line in _rows(chain(body, lines), delimiter, len(header), audio, finder):
+        cells = [unquote(cell, delimiter, quoting) for cell in split_cells(line, delimiter, len(header))]
+        if cells == start.header or (_is_aside(line) and not finder.finds(cells[min(audio, len(cells) - 1)])):
+            continue
+        if any(cells[len(header) if start.header is None else width :]):
+            fault = f"{len(cells)} cells, where {width} are expected. Put a text that holds {delimiter!r} in quotes."
+            yield Problem("error", f"{path}:{number}", fault)
+        else:
+            yield record_of(f"{path}:{number}", dict(zip(header, cells, strict=False)), roles, finder)
+
+
+def _is_aside(line: str) -> bool:
+    return line.startswith(("# ", "sep="))
