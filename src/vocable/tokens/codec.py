@@ -20,6 +20,7 @@ _CLASSES = {
     "builtin": "vocable.tokens.builtin:BuiltinCodec",
     "encodec": "vocable.tokens.encodec:EncodecCodec",
     "mimi": "vocable.tokens.mimi:MimiCodec",
+    "snac": "vocable.tokens.snac:SnacCodec",
 }
 
 
