@@ -1,0 +1,137 @@
+"""Cross-entropy over a large vocabulary, a chunk of positions at a time, so that a batch's logits never exist.
+
+Gradients are computed with the loss, while each chunk's logits are at hand: no matrix product is done twice.
+Shapes: N positions, V vocabulary, W width.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+_ALIGNMENT = 64
+"""Tensor cores slow down badly on other numbers of columns."""
+
+
+@dataclass(frozen=True)
+class Head:
+    """A language model's output layer: `softcap * tanh(scale * (hidden @ weight.T + bias) / softcap)`."""
+
+    weight: torch.Tensor
+    """[V, W]"""
+    bias: torch.Tensor | None = None
+    scale: float = 1.0
+    softcap: float | None = None
+    last_rows: torch.Tensor | None = None
+    """Stands in for the end of `weight`, which is then frozen and costs no gradient."""
+
+    def joined(self) -> "Head":
+        if self.last_rows is None:
+            return self
+        return replace(self, weight=torch.cat([self.weight[: -len(self.last_rows)], self.last_rows]), last_rows=None)
+
+    def select(self, ids: torch.Tensor) -> "Head":
+        """The head of `ids` alone."""
+        whole = self.joined()
+        return replace(whole, weight=whole.weight[ids], bias=None if self.bias is None else self.bias[ids])
+
+    def logits(self, hidden: torch.Tensor) -> torch.Tensor:
+        logits = functional.linear(hidden, self.joined().weight, self.bias).float()
+        if self.scale != 1:
+            logits = logits * self.scale
+        return logits if self.softcap is None else (logits / self.softcap).tanh() * self.softcap
+
+
+def score_chunk(
+    hidden: torch.Tensor, labels: torch.Tensor, head: Head, size: int, slopes: bool
+) -> tuple[torch.Tensor, torch.Tensor | None]:
+    """Each position's loss over the first `size` ids and, with `slopes`, its gradient by the linear layer's output."""
+    logits = head.logits(hidden)
+    flattening = 1 - (logits / head.softcap).square() if slopes and head.softcap is not None else None
+    if size < logits.shape[1]:
+        logits[:, size:] = -torch.inf
+    logits = logits.log_softmax(1)
+    picked = logits.gather(1, labels[:, None])
+    if not slopes:
+        return -picked[:, 0], None
+    slope = logits.exp_().scatter_(1, labels[:, None], picked.expm1())
+    if flattening is not None:
+        slope *= flattening
+    return -picked[:, 0], slope.to(hidden.dtype)
+
+
+class _ChunkedLoss(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        context: Any,
+        hidden: torch.Tensor,
+        trained: torch.Tensor,
+        bias: torch.Tensor | None,
+        head: Head,
+        labels: torch.Tensor,
+        weights: torch.Tensor,
+        options: tuple[int, int, Callable[..., Any], bool],
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        chunk, alignment, score, learning = options
+        device, size = hidden.device.type, len(head.weight)
+        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
+        table, offsets, spare = head.joined().weight.detach().to(dtype), bias, -size % alignment
+        if spare:
+            table = functional.pad(table, (0, 0, 0, spare))
+        if offsets is not None:
+            offsets = functional.pad(offsets.detach().to(dtype), (0, spare))
+        working = Head(table, offsets, head.scale, head.softcap)
+        wanted = [learning and needed for needed in context.needs_input_grad[:3]]
+        first = size - len(trained)
+        start = first - first % alignment
+        by_hidden = torch.empty_like(hidden) if wanted[0] else None
+        by_rows = table.new_zeros(len(table) - start, table.shape[1], dtype=torch.float32) if wanted[1] else None
+        by_bias = table.new_zeros(len(table), dtype=torch.float32) if wanted[2] else None
+        losses = torch.empty_like(weights)
+        with torch.autocast(device, enabled=False):
+            for begin in range(0, len(hidden), chunk):
+                part = slice(begin, begin + chunk)
+                states, factors = hidden[part].detach().to(dtype), weights[part, None] * head.scale
+                losses[part], slope = score(states, labels[part], working, size, any(wanted))
+                if by_hidden is not None:
+                    by_hidden[part] = (slope @ table) * factors
+                if by_rows is not None and dtype == torch.float32:
+                    by_rows.addmm_(slope[:, start:].T, states * factors)
+                elif by_rows is not None:
+                    by_rows += slope[:, start:].T @ (states * factors).to(dtype)
+                if by_bias is not None:
+                    by_bias += factors[:, 0].to(dtype) @ slope
+        context.save_for_backward(
+            by_hidden,
+            None if by_rows is None else by_rows[first - start : size - start],
+            None if by_bias is None else by_bias[:size],
+        )
+        context.mark_non_differentiable(losses)
+        return (losses * weights).sum(), losses
+
+    @staticmethod
+    def backward(context: Any, outer: torch.Tensor, _: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        return (*(None if inner is None else inner * outer for inner in context.saved_tensors), None, None, None, None)
+
+
+def chunked_cross_entropy(
+    hidden: torch.Tensor,
+    head: Head,
+    labels: torch.Tensor,
+    weights: torch.Tensor,
+    *,
+    chunk: int | None = None,
+    alignment: int | None = None,
+    score: Callable[..., Any] = score_chunk,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The sum of each position's loss times its weight, and the plain losses [N], which carry no gradient.
+
+    `score` is `score_chunk`, compiled or not.
+    """
+    chunk = chunk or (2048 if hidden.is_cuda else 512)
+    alignment = alignment or (_ALIGNMENT if hidden.is_cuda else 1)
+    trained = head.weight if head.last_rows is None else head.last_rows
+    options = (chunk, alignment, score, torch.is_grad_enabled())
+    return _ChunkedLoss.apply(hidden, trained, head.bias, head, labels, weights, options)
