@@ -13,6 +13,7 @@ import torch
 
 BENCHMARKS = {
     "csm-train": "benchmarks.csm_train",
+    "orpheus-train": "benchmarks.orpheus_train",
 }
 """Each module's `run(device)` gives positions a second for `ours` and for each baseline."""
 

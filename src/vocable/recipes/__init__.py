@@ -10,6 +10,7 @@ from vocable.recipes.base import MODEL_FILE, LoadedModel, Recipe, model_folder
 
 RECIPES = {
     "csm": "vocable.recipes.csm.recipe:CsmRecipe",
+    "orpheus": "vocable.recipes.orpheus.recipe:OrpheusRecipe",
     "voxinstruct": "vocable.recipes.voxinstruct.recipe:VoxInstructRecipe",
 }
 

@@ -1,0 +1,1 @@
+"""Orpheus and VyvoTTS: any causal language model, its vocabulary extended with codec tokens."""

@@ -1,0 +1,100 @@
+"""The orpheus recipe: text into speech, as codec tokens in any causal language model."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from vocable.console import note
+from vocable.data.store import is_store
+from vocable.data.token_sets import holds_tokens
+from vocable.errors import UserError
+from vocable.ranks import Ranks
+from vocable.recipes.base import LoadedModel
+from vocable.recipes.orpheus.config import DEFAULT_CODEBOOKS, DEFAULTS, PRESETS, OrpheusSettings
+from vocable.recipes.orpheus.published import is_published
+from vocable.recipes.speech.recipe import SpeechRecipe
+
+if TYPE_CHECKING:
+    import torch
+
+    from vocable.engine.stage import Stage
+    from vocable.recipes.orpheus.folder import ModelFolder
+    from vocable.recipes.speech.corpora import CodecChoice
+
+
+def _open_base(name: str | None, settings: OrpheusSettings) -> "ModelFolder | None":
+    from vocable.recipes.orpheus.folder import ModelFolder
+
+    return ModelFolder(name, settings.model.tokenizer) if name else None
+
+
+class OrpheusRecipe(SpeechRecipe):
+    name = "orpheus"
+    settings = OrpheusSettings
+    defaults = DEFAULTS
+    presets = PRESETS
+    default_codec = "snac"
+    default_base = "canopylabs/orpheus-3b-0.1-pretrained"
+    demo_settings = {"train": {"minutes": 2}}
+
+    def _choice(self, settings: OrpheusSettings, base: "ModelFolder | None") -> "CodecChoice":
+        from vocable.recipes.speech.corpora import CodecChoice
+
+        default = "builtin" if settings.preset == "tiny" else self.default_codec
+        if base is None or not base.speaks:
+            return CodecChoice(default, DEFAULT_CODEBOOKS)
+        return CodecChoice(default, inherit=lambda device: base.load_codec(device, settings.codec, settings.codec_path))
+
+    def codec_choice(self, settings: OrpheusSettings) -> "CodecChoice":
+        return self._choice(settings, _open_base(settings.model.base, settings))
+
+    def check(self, data: str, settings: OrpheusSettings, manifest: Path | None) -> dict[str, Any]:
+        if not holds_tokens(data):
+            return super().check(data, settings, manifest)
+        if manifest is not None:
+            raise UserError(f"{data} holds text or tokens and no audio, so there is no manifest to write.")
+        from vocable.recipes.orpheus.inspection import check_tokens
+
+        return check_tokens(data, settings)
+
+    def prepare(self, settings: OrpheusSettings, store: Path, ranks: Ranks) -> dict[str, Any]:
+        data = str(settings.data.train)
+        if is_store(data) or not holds_tokens(data):
+            return super().prepare(settings, store, ranks)
+        from vocable.recipes.orpheus.inspection import prepare_token_store
+
+        return ranks.first(lambda: prepare_token_store(settings, store))
+
+    def stages(self, settings: OrpheusSettings, stores: Path, ranks: Ranks) -> Sequence["Stage"]:
+        from vocable.recipes.orpheus.assembly import build_stage
+        from vocable.recipes.orpheus.sources import Sources
+
+        name = self.base_of(settings)
+        if name is None and settings.lora.rank is not None:
+            raise UserError("LoRA adapts a trained model. Set model.base, or leave lora.rank out.")
+        if name != settings.model.base:
+            if settings.codec not in (None, self.default_codec):
+                raise UserError(
+                    f"With no preset, orpheus fine-tunes {name}, which needs codec={self.default_codec}. For "
+                    f"codec={settings.codec}, add preset=tiny, or set model.base to any causal language model."
+                )
+            note(f"Fine-tuning {name}, as neither preset nor model.base is set.")
+        base = cache(lambda: _open_base(name, settings))  # The data is read before anything is downloaded.
+        sources = Sources(settings, lambda: self._choice(settings, base()), stores, ranks)
+        return [build_stage(settings, sources, base(), ranks)]
+
+    def recognizes(self, folder: Path, config: Mapping[str, Any]) -> bool:
+        return is_published(folder, config)
+
+    def load(self, name: str, device: "torch.device") -> LoadedModel:
+        from vocable.nn.probe import probe
+        from vocable.recipes.orpheus.folder import ModelFolder
+        from vocable.recipes.orpheus.model import OrpheusModel
+        from vocable.recipes.orpheus.voice import OrpheusVoice
+
+        folder = ModelFolder(name)
+        codec = folder.load_codec(device)
+        description, lm = folder.describe(codec), folder.load_lm()
+        model = OrpheusModel(lm, description.vocabulary.text_tokens, packs=probe(lm) is None)
+        return OrpheusVoice(model.to(device).eval(), description, codec, device)

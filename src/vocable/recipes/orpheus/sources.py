@@ -1,0 +1,119 @@
+"""A run's sources, told apart by their content: speech goes through the codec, text and token rows do not."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from vocable.console import note
+from vocable.data.audio import Conditioning
+from vocable.data.corpus import SpeechCorpus
+from vocable.data.token_corpus import TokenCorpus
+from vocable.data.token_sets import holds_tokens
+from vocable.devices import pick_device
+from vocable.errors import UserError
+from vocable.ranks import Ranks
+from vocable.recipes.base import model_folder
+from vocable.recipes.orpheus.config import OrpheusSettings
+from vocable.recipes.orpheus.layout import Layout
+from vocable.recipes.orpheus.token_checks import Origin
+from vocable.recipes.orpheus.token_rows import read_origin, token_corpus
+from vocable.recipes.sources import MAIN, VALID, check_mix_names
+from vocable.recipes.speech.corpora import CodecChoice, _agreeing, corpus_of, prepare_corpora, read_records
+from vocable.tokens.codec import Codec, codec_class, open_codec, saved_codec
+
+Corpus = SpeechCorpus | TokenCorpus
+
+
+def codec_of_tokens(settings: OrpheusSettings, choice: CodecChoice, origin: Origin) -> Codec:
+    """For pre-tokenised data: the base model's codec, else the one named, else the one that its frames fit."""
+    device = pick_device(settings.train.device)
+    named = model_folder(Path(settings.codec_path)) if settings.codec_path else None
+    if choice.inherit is not None:
+        return _agreeing(choice.inherit(device), settings, "model.base")
+    if named is not None and saved_codec(named):
+        return _agreeing(open_codec(named, device), settings, named)
+    name = settings.codec or origin.codec or choice.default
+    if name == "builtin":
+        raise UserError(
+            f"{settings.data.train} holds no audio to fit the builtin codec on. "
+            + (
+                f"It was made with {origin.codec}: set codec={origin.codec}."
+                if origin.codec not in (None, "builtin")
+                else "Set codec_path to the store or model whose codec made it."
+            )
+        )
+    found = origin.codebooks if origin.codec == name else choice.default_codebooks.get(name)
+    return codec_class(name).pretrained(settings.codec_path, settings.codebooks or found, device)
+
+
+class Sources:
+    """Making this reads the speech and settles the codec; `corpora` adds what needs the tokenizer too."""
+
+    def __init__(
+        self, settings: OrpheusSettings, choose: Callable[[], CodecChoice], stores: Path, ranks: Ranks
+    ) -> None:
+        self._config, self._stores, self._ranks = settings.data, stores, ranks
+        config = settings.data
+        paths = {MAIN: str(config.train), **({VALID: config.valid} if config.valid else {})}
+        paths |= {name: source.path for name, source in config.mix.items()}
+        self._tokens = {name: path for name, path in paths.items() if holds_tokens(path, name in config.mix)}
+        if self._tokens:
+            check_mix_names(config)
+        speech = {name: path for name, path in paths.items() if name not in self._tokens}
+        self._order = list(paths)
+        self._speech: dict[str, SpeechCorpus] = {}
+        if MAIN in speech:
+            self._from_speech(settings, choose)
+        else:
+            self._from_tokens(settings, choose, speech)
+
+    def _store(self, name: str) -> Path:
+        return self._stores / {MAIN: "train", VALID: "valid"}.get(name, f"mix-{name}")
+
+    def _from_speech(self, settings: OrpheusSettings, choose: Callable[[], CodecChoice]) -> None:
+        mix = {name: source for name, source in self._config.mix.items() if name not in self._tokens}
+        no_valid = {"valid": None, "valid_fraction": 0.0} if VALID in self._tokens else {}
+        data = self._config.model_copy(update={"mix": mix, **no_valid})
+        corpora = prepare_corpora(settings.model_copy(update={"data": data}), choose, self._stores, self._ranks, True)
+        self.codec, self.conditioning = corpora.codec, corpora.train.conditioning
+        self._speech = {MAIN: corpora.train, **corpora.mix}
+        if corpora.valid is not None:
+            self._speech[VALID] = corpora.valid
+
+    def _from_tokens(
+        self, settings: OrpheusSettings, choose: Callable[[], CodecChoice], speech: dict[str, str]
+    ) -> None:
+        config, origin = self._config, read_origin(self._tokens[MAIN])
+        if origin.text_tokens is None:
+            raise _no_speech(config.train)
+        records = {name: read_records(path, config, self._ranks) for name, path in speech.items()}
+        self.codec = codec_of_tokens(settings, choose(), origin)
+        self.conditioning = Conditioning(config.trim_silence, config.normalize_loudness)
+        for name, path in speech.items():
+            self._speech[name] = corpus_of(
+                path, records[name], self._store(name), self.codec, self.conditioning, config.skip_bad, self._ranks
+            )
+
+    def corpora(self, layout: Layout, limit: int) -> tuple[dict[str, Corpus], Corpus | None]:
+        """The training sources, the main one first, and the validation data."""
+        found: dict[str, Corpus] = dict(self._speech)
+        for name, path in self._tokens.items():
+            store = self._store(name)
+            store = store.with_name(f"{store.name}.tokens")
+            found[name] = corpus = token_corpus(path, store, layout, limit, self._config.skip_bad, self._ranks)
+            spoken = int((corpus.frames() > 0).sum())
+            note(f"The source '{name}' has {spoken} row(s) of speech and {len(corpus) - spoken} of text.")
+            if name == MAIN and not spoken:
+                raise _no_speech(path)
+        valid, main = found.get(VALID), found[MAIN]
+        if valid is None and isinstance(main, TokenCorpus):
+            found[MAIN], valid = main.split(self._config.valid_fraction)
+            if valid is not None:
+                note(f"Holding out {len(valid)} of {len(main)} rows for validation.")
+        return {name: found[name] for name in self._order if name != VALID}, valid
+
+
+def _no_speech(data: object) -> UserError:
+    return UserError(
+        f"{data} holds no speech, as audio or as tokens in the Orpheus layout. "
+        "Give speech as --data, and text as data.mix.text.path=..."
+    )

@@ -1,0 +1,88 @@
+"""Orpheus as the engine sees it."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vocable.console import note
+from vocable.data.config import DataConfig
+from vocable.data.corpus import SpeechCorpus
+from vocable.data.problems import settle
+from vocable.data.token_corpus import TokenCorpus
+from vocable.engine.stage import Batch, Evaluation, Rows, Stage
+from vocable.errors import UserError
+from vocable.nn.backbone import context_length, random_lm
+from vocable.recipes.orpheus.batches import SpeechRows, collate
+from vocable.recipes.orpheus.folder import Description, write_folder
+from vocable.recipes.orpheus.model import OrpheusModel
+from vocable.recipes.orpheus.token_rows import TokenRows
+from vocable.recipes.orpheus.voice import OrpheusVoice
+from vocable.recipes.sources import MAIN, VALID, make_source
+from vocable.tokens.codec import Codec
+
+
+class OrpheusStage(Stage):
+    terms = {"token_loss": 1.0, "audio_loss": 0.0}
+    maximized = ("stop_rate",)
+
+    def __init__(
+        self,
+        description: Description,
+        codec: Codec,
+        lm_config: Any,
+        packs: bool,
+        train: Mapping[str, SpeechCorpus | TokenCorpus],
+        valid: SpeechCorpus | TokenCorpus | None,
+        data: DataConfig,
+        *,
+        samples: int = 0,
+        load_base: Callable[[], Any] | None = None,
+    ) -> None:
+        """`load_base` gives the language model to start from, with all of the vocabulary."""
+        self._description, self._codec, self._lm_config = description, codec, lm_config
+        self._samples, self._load_base, self._limit = samples, load_base, context_length(lm_config)
+        self.padded, self.scores = not packs, ("stop_rate",) if samples else ()
+        self._rows: dict[str, SpeechRows | TokenRows] = {}
+        for name, corpus in {**train, **({VALID: valid} if valid is not None else {})}.items():
+            kind: Any = SpeechRows if isinstance(corpus, SpeechCorpus) else TokenRows
+            self._rows[name] = kind(corpus, description.layout, self._limit, description.loss.prompt)
+        self._report(data.skip_bad)
+        sources = {name: make_source(name, rows.costs, rows.fingerprint(), data) for name, rows in self._rows.items()}
+        self.valid = sources.pop(VALID, None)
+        self.train = list(sources.values())
+
+    def _report(self, skip_bad: bool) -> None:
+        settle([problem for rows in self._rows.values() for problem in rows.problems], skip_bad)
+        speech = [rows for rows in self._rows.values() if isinstance(rows, SpeechRows)]
+        if split := sum(rows.split_records for rows in speech):
+            note(f"{split} conversation(s) are over {self._limit} tokens, and are split between turns.")
+        if self._description.dedupe:
+            rest = "" if len(speech) == len(self._rows) else " Pre-tokenised rows stay as they are."
+            note(f"De-duplication drops {sum(rows.dropped_frames for rows in speech)} frame(s).{rest}")
+        for name, rows in self._rows.items():
+            if not len(rows.costs):
+                raise UserError(f"No record of the {name} data fits the model's {self._limit} positions.")
+
+    def build_model(self, weights: bool) -> OrpheusModel:
+        lm = self._load_base() if weights and self._load_base else random_lm(self._lm_config)
+        return OrpheusModel(lm, self._description.vocabulary.text_tokens, not self.padded, self._description.lora)
+
+    def collate(self, rows: Rows) -> Batch:
+        return collate(
+            [self._rows[rows.source.name][index] for index in rows.indices],
+            self._description.vocabulary,
+            self._description.loss.codebook_weights,
+            padded=self.padded,
+            size=rows.size,
+            max_length=self._limit,
+        )
+
+    def evaluate(self, model: Any, losses: Mapping[str, float], device: torch.device) -> Evaluation:
+        rows = self._rows[VALID if VALID in self._rows and self._rows[VALID].has_speech else MAIN]
+        records: Any = rows.usable() if isinstance(rows, SpeechRows) else rows.requests(self._samples)
+        return OrpheusVoice(model, self._description, self._codec, device)._samples(records, self._samples)
+
+    def save_model(self, model: Any, folder: Path) -> None:
+        write_folder(folder, model, self._description, self._codec)

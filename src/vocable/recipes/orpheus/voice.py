@@ -1,0 +1,112 @@
+"""An orpheus model that speaks."""
+
+import copy
+import math
+import tempfile
+from collections.abc import Mapping, Sequence
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from vocable.config import nest, validate
+from vocable.console import note, warn
+from vocable.data.config import SpeechDataConfig
+from vocable.data.corpus import SpeechCorpus
+from vocable.data.token_corpus import TokenCorpus
+from vocable.data.token_sets import holds_tokens
+from vocable.devices import autocast, pick_dtype
+from vocable.errors import UserError
+from vocable.files import atomic
+from vocable.nn.backbone import context_length
+from vocable.ranks import Ranks
+from vocable.recipes.orpheus.config import OrpheusSpeakConfig
+from vocable.recipes.orpheus.folder import Description, write_folder
+from vocable.recipes.orpheus.generation import INVALID_TOKEN, PARTIAL_FRAME, generate_codes
+from vocable.recipes.orpheus.model import OrpheusModel
+from vocable.recipes.orpheus.token_rows import token_corpus
+from vocable.recipes.speech.prompts import Prompt
+from vocable.recipes.speech.settings import SpeechEvaluateConfig
+from vocable.recipes.speech.voice import Speech, Voice
+from vocable.tokens.codec import Codec
+
+_FAULTS = {INVALID_TOKEN: "chose a token outside the next codebook", PARTIAL_FRAME: "ended in the middle of a frame"}
+
+
+class OrpheusVoice(Voice):
+    def __init__(self, model: OrpheusModel, description: Description, codec: Codec, device: torch.device) -> None:
+        super().__init__(codec, description.conditioning, description.speakers, description.generate, device)
+        self._model, self._description = model, description
+
+    def generate(
+        self, text: str | None = None, *, speaker: str | int | None = None, context: Any = None, **request: Any
+    ) -> Speech:
+        """Speak `text`. The clips of `context` are examples whose voice it copies, so their speaker may be new."""
+        voice = self
+        if context:
+            voice = copy.copy(self)
+            voice.speakers = None
+        return Voice.generate(voice, text, speaker=speaker, context=context, **request)
+
+    def _speaker_after(self, prompt: Prompt) -> str | None:
+        return prompt.context[-1].speaker if prompt.speaker is None and prompt.context else prompt.speaker
+
+    def _tokens(self, prompt: Prompt, config: OrpheusSpeakConfig) -> tuple[list[int], int, str]:
+        """The model's input, the most frames that may follow it, and the stop reason if they all do."""
+        layout, limit = self._description.layout, context_length(self._model.lm.config)
+        line, slots = layout.prompt(self._speaker_after(prompt), prompt.text), layout.vocabulary.codebooks
+        room = limit - len(line) - 1
+        if room < slots:
+            raise UserError(
+                f"The text takes {len(line)} of the model's {limit} positions, which leaves none for speech. "
+                "Say it in shorter parts."
+            )
+        frames = math.ceil(config.seconds_for(prompt.text) * self._codec.frame_rate)
+        examples = [layout.turn(turn.speaker, turn.text, turn.codes).tolist() for turn in prompt.context]
+        # Speech usually takes under half of its limit.
+        while examples and sum(map(len, examples)) + max(frames // 2, 1) * slots > room:
+            examples.pop(0)
+        if dropped := len(prompt.context) - len(examples):
+            note(f"The first {dropped} example(s) do not fit the model's {limit} positions, and are left out.")
+        fitting = (room - sum(map(len, examples))) // slots
+        tokens = [token for part in (*examples, line) for token in part]
+        return tokens, min(frames, fitting), "max_seconds" if frames <= fitting else "context_full"
+
+    def _speak_batch(self, prompts: Sequence[Prompt], config: OrpheusSpeakConfig) -> list[tuple[np.ndarray, str]]:
+        inputs, limits, reasons = zip(*(self._tokens(prompt, config) for prompt in prompts), strict=True)
+        seeds = [prompt.seed for prompt in prompts]
+        with autocast(self._device, pick_dtype("auto", self._device)):
+            results = generate_codes(self._model, self._description.vocabulary, inputs, limits, seeds, config)
+        for codes, stop in results:
+            if stop in _FAULTS:
+                warn(f"After {len(codes)} whole frame(s) the model {_FAULTS[stop]}. constrained=true prevents that.")
+        return [(codes, stop or reason) for (codes, stop), reason in zip(results, reasons, strict=True)]
+
+    def _losses(self, corpus: SpeechCorpus | TokenCorpus, config: SpeechDataConfig) -> dict[str, float]:
+        from vocable.engine.trainer import measure
+        from vocable.recipes.orpheus.stage import OrpheusStage  # It imports this module, for its samples.
+
+        model = self._model
+        stage = OrpheusStage(self._description, self._codec, model.lm.config, model.packs, {}, corpus, config)
+        assert stage.valid is not None
+        return measure(stage, model, stage.valid, self._device)
+
+    def evaluate(self, data: str | PathLike[str], *, settings: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """As for every speech model. Of text and of pre-tokenised rows, only the losses."""
+        if not holds_tokens(fspath(data)):
+            return super().evaluate(data, settings=settings)
+        config = validate(SpeechEvaluateConfig, nest(settings or {})).data
+        layout, limit = self._description.layout, context_length(self._model.lm.config)
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            corpus = token_corpus(fspath(data), Path(scratch), layout, limit, config.skip_bad, Ranks())
+            return {"records": len(corpus), **self._losses(corpus, config)}
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write a model folder in which any LoRA adapters are merged into the weights."""
+        path = Path(folder).expanduser().absolute()
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise UserError(f"{folder} exists. Give a new or empty folder.")
+        with atomic(path) as partial:
+            write_folder(partial, self._model, self._description, self._codec)
