@@ -32,7 +32,7 @@ def configured_units(config: UnitsConfig, device: torch.device) -> Units | None:
 
 def _fit(units: Units, data: str, corpus: SpeechCorpus, config: SpeechDataConfig) -> torch.Tensor:
     """On up to 20 minutes of the corpus, drawn by content so that order does not matter."""
-    wanted = set(corpus.digests().tolist())
+    wanted = set(SpeechCorpus(corpus.folder).digests().tolist())  # Held-out records too, as `prepare` has them.
     records = (record for record in usable_records(data, config) if record.digest() in wanted)
     waveforms, seconds = [], 0.0
     for _, clip in sorted({clip.content: clip for record in records for clip in record.all_clips()}.items()):

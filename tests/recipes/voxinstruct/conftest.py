@@ -1,0 +1,29 @@
+import pytest
+
+import vocable
+from tests.support.voxinstruct import SMALL, save_tiny_mt5, tiny_encodec, tiny_hubert
+
+
+@pytest.fixture(scope="session")
+def parts(tmp_path_factory):
+    """A folder of tiny pretrained parts: `mt5`, `hubert` and `encodec`."""
+    folder = tmp_path_factory.mktemp("parts")
+    save_tiny_mt5(folder / "mt5")
+    tiny_hubert(num_hidden_layers=9).save_pretrained(folder / "hubert")
+    tiny_encodec().save_pretrained(folder / "encodec")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def small_run(tones_store, tmp_path_factory):
+    run = tmp_path_factory.mktemp("voxinstruct") / "run"
+    vocable.train("voxinstruct", data=tones_store, out=run, settings=SMALL)
+    return run
+
+
+@pytest.fixture
+def no_hub(monkeypatch):
+    def refuse(name, **_):
+        raise OSError("offline")
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", refuse)
