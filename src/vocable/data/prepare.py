@@ -60,7 +60,7 @@ def _clips(records: Iterable[ScannedRecord]) -> Iterator[ScannedClip]:
     return (clip for record in records for clip in record.all_clips())
 
 
-def _fit_sample(records: Iterable[ScannedRecord]) -> tuple[list[ScannedClip], int]:
+def fit_sample(records: Iterable[ScannedRecord]) -> tuple[list[ScannedClip], int]:
     """The clips with the lowest hashes that fill the time, in the data's order, and the highest rate of all."""
     chosen: dict[bytes, ScannedClip] = {}
     highest_first: list[tuple[int, bytes]] = []
@@ -79,7 +79,7 @@ def fit_builtin(records: Iterable[ScannedRecord], conditioning: Conditioning, fr
     """Fit the builtin codec on up to 20 minutes of the records, drawn by content so that order does not matter."""
     from vocable.tokens.builtin import BuiltinCodec
 
-    clips, highest_rate = _fit_sample(records)
+    clips, highest_rate = fit_sample(records)
     rate = BuiltinCodec.rate_for(highest_rate)
     note(f"Fitting the builtin codec on {sum(clip.seconds for clip in clips) / 60:.1f} minutes of audio.")
     waveforms = {clip.content: conditioning.load(clip.clip, rate) for clip in clips}
