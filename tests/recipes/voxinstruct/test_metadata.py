@@ -17,6 +17,7 @@ def test_a_store_holds_the_arrays_with_runs_of_units_collapsed(tmp_path, no_hub)
     assert (report["records"], report["with_instructions"], report["problems"]) == (6, 4, [])
     assert report["seconds"] == pytest.approx(105 / 75)
     vocable.prepare("voxinstruct", data, out=tmp_path / "store")
+    assert vocable.check("voxinstruct", tmp_path / "store")["seconds"] == pytest.approx(105 / 75)
     codes, units = SpeechCorpus(tmp_path / "store"), SpeechCorpus(tmp_path / "store" / "units")
     for row, (entry, (hubert, acoustic)) in enumerate(
         zip(json.loads(data.read_bytes()).values(), arrays.values(), strict=True)

@@ -89,6 +89,21 @@ def test_checkpoints_give_upstreams_logits_with_their_512_slots(released, networ
     torch.testing.assert_close(saved.load_stage(stage).eval().logits(**inputs), expected, atol=2e-4, rtol=1e-4)
 
 
+def test_a_checkpoint_trained_without_units_loses_only_their_rows(released, networks, tmp_path):
+    shutil.copytree(released / "mt5", tmp_path / "mt5")
+    (tmp_path / "checkpoints").mkdir()
+    shutil.copy(released / "checkpoint" / "ar_1800k.pyt", tmp_path / "checkpoints" / "1800k_ckpt.pyt")
+    (tmp_path / "config.yaml").write_text(yaml.dump({"hparams": {"num_heads": 2, "without_st": True}}))
+    saved = open_model(str(tmp_path), torch.device("cpu"))
+    tokens, first = saved.description.layout.sequence(2, np.zeros(0, int), np.array([[0], [5], [9], [1023]]))
+    every = np.arange(len(tokens))
+    inputs = scored_batch([Row([7, 1], tokens, first, every, every)], saved.description.layout.shapes).inputs
+    del inputs["labels"]
+    expected = upstream_logits("ar", networks["ar"], Row([7, 1], tokens + 500 * (tokens > 2), first))
+    kept = [0, 1, 2, *range(503, 1530)]
+    torch.testing.assert_close(saved.load_stage("ar").logits(**inputs), expected[:, kept], atol=2e-4, rtol=1e-4)
+
+
 def test_checkpoints_speak_and_fine_tune(released, tmp_path):
     import soundfile
 

@@ -142,9 +142,11 @@ def test_only_the_adapted_layers_of_a_pretrained_encoder_change(parts, full_run)
 
 
 def test_the_saved_model_needs_no_peft_and_scores_as_it_did_in_training(tones, pretrained_parts, tmp_path, monkeypatch):
-    run = train(tones, tmp_path, pretrained_parts | {"data.valid": tones, "samples": 0})
+    rows = read_jsonl(tones)
+    data, valid = write_jsonl(tmp_path / "train.jsonl", rows[:6]), write_jsonl(tmp_path / "valid.jsonl", rows[-3:])
+    run = train(data, tmp_path / "run", pretrained_parts | {"data.valid": valid, "samples": 0})
     monkeypatch.setitem(sys.modules, "peft", None)
-    scores = vocable.evaluate(run, tones, settings={"asr": None, "prompts": 1})
+    scores = vocable.evaluate(run, valid, settings={"asr": None, "prompts": 1})
     for line in logged(run, "valid/loss"):
         assert scores[f"{line['stage']}_loss"] == pytest.approx(line["valid/loss"], rel=1e-5)
 

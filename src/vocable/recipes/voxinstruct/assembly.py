@@ -10,8 +10,9 @@ import torch
 from vocable.console import note
 from vocable.data.corpus import SpeechCorpus
 from vocable.data.records import DEFAULT_SPEAKER
+from vocable.data.scanned import ScannedRecords
 from vocable.devices import pick_device
-from vocable.errors import UserError
+from vocable.errors import UserError, require
 from vocable.ranks import Ranks
 from vocable.recipes.sources import MAIN, VALID, check_mix_names
 from vocable.recipes.speech.corpora import CodecChoice, Corpora, choose_codec, prepare_corpora, prepare_store
@@ -22,8 +23,8 @@ from vocable.recipes.voxinstruct.metadata import find_metadata, import_metadata
 from vocable.recipes.voxinstruct.published import read_published
 from vocable.recipes.voxinstruct.stage import STAGE_CLASSES, InstructedStage, usable_utterances
 from vocable.recipes.voxinstruct.text_encoder import describe_encoder
-from vocable.recipes.voxinstruct.unit_stores import add_units, choose_units, configured_units
-from vocable.tokens.codec import Codec
+from vocable.recipes.voxinstruct.unit_stores import UnitStores, configured_units
+from vocable.tokens.codec import Codec, saved_codec
 from vocable.tokens.units import Units
 
 _CODEBOOKS = {"encodec": CODEBOOKS, "mimi": CODEBOOKS}
@@ -38,14 +39,18 @@ class Assembly:
         self._settings, self._ranks = settings, ranks
         self._device = pick_device(settings.train.device)
         self._base = base = open_model(settings.model.base, self._device) if settings.model.base else None
-        self._choice = CodecChoice("encodec", _CODEBOOKS, (lambda _: base.description.codec) if base else None)
+        self._unit_stores = UnitStores(settings.data, ranks)
+        self.codec_choice = CodecChoice("encodec", _CODEBOOKS, (lambda _: base.description.codec) if base else None)
 
-    def _import(self, metadata: Path, store: Path) -> Codec:
+    def _import(self, metadata: Path, store: Path, replace_codec: bool = True) -> Codec:
         """Make upstream's metadata and arrays a store. They do not say what made them, so the settings do."""
         settings, ranks = self._settings, self._ranks
         if settings.codec == "builtin" and not (settings.codec_path or self._base):
             raise UserError(f"{metadata} holds codes, and the builtin codec is fitted on audio. Set codec=encodec.")
-        codec = choose_codec(settings, self._choice, [], metadata, ranks)
+        codec = choose_codec(settings, self.codec_choice, ScannedRecords(), None, ranks)
+        saved = ranks.first(lambda: saved_codec(store))
+        if saved and saved["identity"] != codec.identity and not replace_codec:
+            raise UserError(f"{store} holds codes of another codec. Choose another --out.")
         units = self._base.description.units if self._base else configured_units(settings.units, self._device)
         ranks.first(lambda: len(import_metadata(metadata, store, codec, units, settings.data)))
         return codec
@@ -53,17 +58,17 @@ class Assembly:
     def _units(self, data: str, corpus: SpeechCorpus) -> Units | None:
         if self._base is not None:
             return self._base.description.units
-        return choose_units(self._settings, data, corpus, self._device, self._ranks)
+        return self._unit_stores.choose(self._settings, data, corpus, self._device)
 
     def prepare(self, store: Path) -> dict[str, Any]:
         data = str(self._settings.data.train)
         if (metadata := find_metadata(data)) is not None:
-            codec, data = self._import(metadata, store), str(store)
+            codec, data = self._import(metadata, store, replace_codec=False), str(store)
             corpus = SpeechCorpus(store)
         else:
-            corpus, codec = prepare_store(self._settings, self._choice, store, self._ranks)
+            corpus, codec = prepare_store(self._settings, self.codec_choice, store, self._ranks)
         if (units := self._units(data, corpus)) is not None:
-            add_units(data, corpus, units, self._settings.data, self._ranks)
+            self._unit_stores.add(data, corpus, units)
         return {
             "store": str(store),
             "records": len(corpus),
@@ -86,13 +91,13 @@ class Assembly:
         paths = {"train": readable(data.train, MAIN), "valid": readable(data.valid, VALID), "mix": mix}
         data = data.model_copy(update=paths)
         settings = self._settings.model_copy(update={"data": data})
-        corpora = prepare_corpora(settings, lambda: self._choice, stores, self._ranks, mixed=True)
+        corpora = prepare_corpora(settings, lambda: self.codec_choice, stores, self._ranks, mixed=True)
         sources = [(data.train, corpora.train), (data.valid, corpora.valid)]
         sources += [(data.mix[name].path, corpus) for name, corpus in corpora.mix.items()]
         units = self._units(str(data.train), corpora.train)
         for path, corpus in sources:
             if units is not None and corpus is not None:  # Validation with no path is a part of the training data.
-                add_units(str(path or data.train), corpus, units, data, self._ranks)
+                self._unit_stores.add(str(path or data.train), corpus, units)
         return corpora, units
 
     def _new_layout(self, codec: Codec, units: Units | None, languages: Iterable[str]) -> Layout:
@@ -114,6 +119,9 @@ class Assembly:
 
     def stages(self, stores: Path) -> list[InstructedStage]:
         settings, base = self._settings, self._base
+        pretrained = base.description.layout.shapes.text_encoder_base if base else settings.text_encoder.base
+        if pretrained and settings.lora.rank:  # Said now, and not after hours of preparation.
+            require("peft", "voxinstruct", "Adapting a pretrained text encoder (lora.rank=null leaves it frozen)")
         corpora, units = self._corpora(stores)
         named = {MAIN: corpora.train, **corpora.mix, **({VALID: corpora.valid} if corpora.valid else {})}
         languages, speakers = set(), set()

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import unicodedata
 from collections import Counter
@@ -17,16 +18,16 @@ from vocable.data.audio import Conditioning
 from vocable.data.config import SpeechDataConfig
 from vocable.data.corpus import INDEX_SCHEMA, KIND, SpeechCorpus
 from vocable.data.problems import Problem, settle
+from vocable.data.readers.rows import clean_text, instructions_of
 from vocable.data.records import Turn, speaker_name
 from vocable.data.store import Store
-from vocable.data.text_files import read_text
+from vocable.data.text_files import open_text, peek_text
 from vocable.errors import UserError
 from vocable.files import atomic
 from vocable.tokens.codec import CODEC_FOLDER, Codec
 from vocable.tokens.unit_runs import UNITS_FOLDER, collapse
 
 _CODES, _UNITS = "acoustic", "hubert"
-_HEAD_BYTES = 1 << 20
 _SHARD_ROWS = 4096
 _FIRST_KEY = re.compile(r'\s*\{\s*"(?:[^"\\]|\\.)*"\s*:\s*(?=\{)')
 
@@ -52,12 +53,7 @@ class Entry:
 
 def _is_metadata(path: Path) -> bool:
     """Whether the file opens with an utterance's key and then its fields, as no manifest does."""
-    try:
-        with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
-    except OSError:
-        return False
-    text = head.decode(json.detect_encoding(head), errors="ignore")
+    text = (peek_text(path) or "") if os.path.isfile(path) else ""
     if (opening := _FIRST_KEY.match(text)) is None:
         return False
     try:
@@ -70,7 +66,7 @@ def _is_metadata(path: Path) -> bool:
 def find_metadata(data: str) -> Path | None:
     """The metadata file that `data` is, or that it holds beside an `acoustic` folder; None for other data."""
     path = Path(data).expanduser()
-    if not (data and (path / _CODES).is_dir()):
+    if not (data and os.path.isdir(path / _CODES)):
         return path if _is_metadata(path) else None
     found = [file for file in sorted(path.glob("*.json")) if _is_metadata(file)]
     if len(found) > 1:
@@ -81,33 +77,23 @@ def find_metadata(data: str) -> Path | None:
 def _pairs(path: Path) -> tuple[tuple[str, Any], ...]:
     """Objects become tuples of pairs, so that a key that is given twice is seen."""
     try:
-        try:
-            return json.loads(path.read_bytes(), object_pairs_hook=tuple)
-        except UnicodeDecodeError:
-            return json.loads(read_text(path), object_pairs_hook=tuple)
+        with open_text(path) as file:
+            return json.load(file, object_pairs_hook=tuple, parse_float=str, strict=False)
     except json.JSONDecodeError as error:
         raise UserError(f"{path}:{error.lineno}: not valid JSON ({error.msg}, column {error.colno}).") from error
     except RecursionError:
         raise UserError(f"{path} is nested too deeply to be metadata.") from None
 
 
-def _text(value: Any, field: str) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int | float) or not str(value).strip():
-        raise UserError(f'"{field}" is missing or empty. Give it as text.')
-    if any(0xD800 <= ord(letter) <= 0xDFFF for letter in str(value)):
-        raise UserError(f'"{field}" is not valid Unicode. Save the file again as UTF-8.')
-    return unicodedata.normalize("NFC", str(value).strip())
-
-
 def _turn(pairs: Any) -> Turn:
     if not isinstance(pairs, tuple):
         raise UserError('expected an object with "transcript", "language" and "instruction".')
     fields = {name.strip().lower(): value for name, value in pairs}
-    given = fields.get("instruction") or []
-    instructions = tuple(_text(item, "instruction") for item in (given if isinstance(given, list) else [given]))
-    language = _text(fields["language"], "language") if fields.get("language") not in (None, "") else None
-    text = _text(fields.get("transcript"), "transcript")
-    return Turn(speaker_name(fields.get("speaker")), text, (), True, instructions, language)
+    if not (text := clean_text(fields.get("transcript"), '"transcript"')):
+        raise UserError('"transcript" is missing or empty. Give the words that are spoken.')
+    instructions = instructions_of(fields.get("instruction") or fields.get("instructions"))
+    speaker, language = (clean_text(fields.get(name), f'"{name}"') for name in ("speaker", "language"))
+    return Turn(speaker_name(speaker), text, (), True, instructions, language or None)
 
 
 def _array(folder: Path, key: str, limit: int, remedy: str) -> np.ndarray:
@@ -186,7 +172,7 @@ class _StoreWriter:
         with atomic(folder / CODEC_FOLDER) as partial:
             codec.save(partial)
         described = {"codec": codec.identity, "codebooks": codec.codebooks, "conditioning": asdict(Conditioning())}
-        self._store.update(described)
+        self._store.update({**described, "frame_rate": codec.frame_rate})
         self._stored = {key for key, *_ in self._store.entries()}
         self._pending: dict[bytes, np.ndarray] = {}
         self._rows: list[dict[str, Any]] = []

@@ -100,6 +100,10 @@ def _own_weights(checkpoint: _Checkpoint, settings: _Hyperparameters) -> Weights
     tensors = _renamed(checkpoint.tensors)
     rank = next((len(tensor) for name, tensor in tensors.items() if ".lora_A." in name), 1)
     tensors = fold_adapters(tensors, settings.lora_alpha / rank)
+    if settings.without_st:  # Its vocabulary has room for units all the same, and ours has none.
+        first, count = 1 + len(settings.lang_mapping), settings.st_token_num
+        for table in [name for name in tensors if name.startswith(("tokens.", "head.", "all_embed_tokens."))]:
+            tensors[table] = torch.cat([tensors[table][:first], tensors[table][first + count :]])
     for old, new, combine in (("all_embed_tokens", "tokens.weight", torch.cat), ("out_proj", "heads", torch.stack)):
         parts: list[torch.Tensor] = []
         while (name := f"{old}.{len(parts)}.weight") in tensors:
@@ -120,8 +124,8 @@ def _architecture(checkpoint: _Checkpoint, settings: _Hyperparameters) -> Archit
     def count(prefix: str) -> int:
         return len({name.removeprefix(prefix).split(".")[0] for name in tensors if name.startswith(prefix)})
 
-    if settings.ffn_act_func != "silu" or settings.without_st:
-        raise UserError(f"{checkpoint.path}: only checkpoints with ffn_act_func: silu and without_st: false load.")
+    if settings.ffn_act_func != "silu":
+        raise UserError(f"{checkpoint.path} has ffn_act_func: {settings.ffn_act_func}, and only silu is supported.")
     block = "text_encoder.block.0.layer"
     vocabulary, text_width = shape("text_encoder.embed_tokens.weight")
     buckets, text_heads = shape(f"{block}.0.SelfAttention.relative_attention_bias.weight")
@@ -143,7 +147,7 @@ def _architecture(checkpoint: _Checkpoint, settings: _Hyperparameters) -> Archit
         "text_encoder_base": MT5,
         "text_slots": settings.max_text_len,
         "languages": sorted(settings.lang_mapping, key=settings.lang_mapping.__getitem__),
-        "units": settings.st_token_num,
+        "units": 0 if settings.without_st else settings.st_token_num,
         "codebooks": settings.at_res_num,
         "codebook_size": settings.at_token_num,
         "max_text_tokens": settings.max_text_len,
@@ -182,7 +186,7 @@ def read_published(name: str, device: torch.device) -> SavedModel:
     description = Description(
         Layout(shapes, tokenizer),
         EncodecCodec.pretrained(local.get("encodec"), shapes.codebooks, device),
-        Units(local.get("hubert", HUBERT), _HUBERT_LAYER, shapes.units, centroids, device),
+        Units(local.get("hubert", HUBERT), _HUBERT_LAYER, shapes.units, centroids, device) if shapes.units else None,
         Conditioning(),
         InstructSpeakConfig(),
     )

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import torch
 
     from vocable.engine.stage import Stage
+    from vocable.recipes.speech.corpora import CodecChoice
 
 
 class VoxInstructRecipe(SpeechRecipe):
@@ -32,6 +33,11 @@ class VoxInstructRecipe(SpeechRecipe):
 
         # Ready-made codes decide the codec, whatever the preset.
         return settings if find_metadata(settings.data.train or "") else super().complete(settings)
+
+    def codec_choice(self, settings: VoxInstructSettings) -> "CodecChoice":
+        from vocable.recipes.voxinstruct.assembly import Assembly
+
+        return Assembly(settings, Ranks()).codec_choice
 
     def check(self, data: str, settings: VoxInstructSettings, manifest: Path | None) -> dict[str, Any]:
         from vocable.recipes.voxinstruct.metadata import Expected, check_metadata, find_metadata

@@ -29,7 +29,7 @@ from vocable.recipes.voxinstruct.generation import Draft, write_drafts
 from vocable.recipes.voxinstruct.layout import MARKERS, says
 from vocable.recipes.voxinstruct.metadata import find_metadata, import_metadata
 from vocable.recipes.voxinstruct.requests import read_requests
-from vocable.recipes.voxinstruct.unit_stores import add_units
+from vocable.recipes.voxinstruct.unit_stores import UnitStores
 from vocable.tokens.units import Units
 from vocable.tokens.vocos import Vocos
 
@@ -198,7 +198,7 @@ class InstructedVoice(Voice):
             return import_metadata(metadata, Path(scratch), self._codec, units, config)
         corpus = super()._read_corpus(data, config, scratch)
         if units is not None:
-            add_units(data, corpus, units, config, Ranks())
+            UnitStores(config, Ranks()).add(data, corpus, units)
         return corpus
 
     def _prompts(self, corpus: SpeechCorpus, count: int | None, seed: int) -> tuple[list[Prompt], list[StoredTurn]]:
