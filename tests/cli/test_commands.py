@@ -22,7 +22,7 @@ def test_precedence_is_defaults_preset_file_command_line(tmp_path):
     path.write_text("recipe: csm\npreset: tiny\ntrain:\n  lr: 3e-4\n  seed: 5\n  steps: 9\nlora:\n")
     _, settings = resolve_settings(str(path), parse_assignments(["train.seed=6", "train.max_grad_norm=null"]))
     train = settings.train
-    assert (train.schedule, train.tokens_per_step, train.lr, train.seed) == ("cosine", 1024, 3e-4, 6)
+    assert (train.schedule, train.tokens_per_step, train.lr, train.seed) == ("cosine", 512, 3e-4, 6)
     assert (train.steps, train.epochs, train.max_grad_norm) == (9, None, None)
 
 

@@ -6,7 +6,7 @@ import vocable
 from tests.recipes.csm.published_models import LAYOUT, conversation
 from tests.support.speech import read_jsonl, write_jsonl
 from vocable.data.corpus import SpeechCorpus
-from vocable.recipes.csm.batches import ConversationRows, choose_frames, pack
+from vocable.recipes.csm.batches import ConversationRows, choose_frames, pack, with_history_noise
 from vocable.recipes.csm.layout import with_speakers
 
 MASK = [False, True, True, False, True, True, False]
@@ -78,3 +78,16 @@ def test_fixed_size_packs_have_one_set_of_shapes():
         return [tensor.shape for tensor in tensors], inputs["packing"].longest
 
     assert shapes(conversation(0, (3, True))) == shapes(conversation(1, (100, True)), conversation(2, (70, True)))
+
+
+def test_history_noise_changes_what_the_backbone_reads_and_no_target():
+    rows, randoms = [conversation(seed, (40, True)) for seed in range(50)], list(map(np.random.default_rng, range(50)))
+    clean = pack(rows, randoms, 0.5)
+    noisy = with_history_noise(clean, randoms, 0.6, 1000)
+    shares = [
+        part.float().mean()
+        for part in (noisy.inputs["codes"] != clean.inputs["codes"]).split(clean.inputs["packing"].lengths)
+    ]
+    assert min(shares) < 0.1 and 0.5 < max(shares) < 0.7
+    assert torch.equal(noisy.inputs["frame_codes"], clean.inputs["codes"][clean.inputs["frames"]])
+    assert all(noisy.inputs[name] is clean.inputs[name] for name in ("labels", "frame_labels", "text"))

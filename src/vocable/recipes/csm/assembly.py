@@ -65,6 +65,7 @@ def build_stage(settings: CsmSettings, corpora: Corpora, base: ModelFolder | Non
         corpora.valid,
         settings.data,
         decoder_fraction=settings.model.decoder_fraction,
+        history_noise=settings.model.history_noise,
         samples=settings.samples,
         load_base=base.load_model if base else None,
     )

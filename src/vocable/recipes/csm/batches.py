@@ -115,7 +115,22 @@ def pack(
     frames = np.pad(chosen, (0, spare), constant_values=1)
     frame_labels = np.pad(codes[chosen, 1:], [(0, spare), (0, 0)], constant_values=IGNORE)
     arrays = {"text": text, "codes": codes, "is_audio": is_audio, "labels": labels}
-    arrays |= {"frames": frames, "frame_labels": frame_labels}
+    arrays |= {"frames": frames, "frame_codes": codes[frames], "frame_labels": frame_labels}
     inputs = {name: torch.from_numpy(values) for name, values in arrays.items()}
     counts = {"backbone_loss": int(is_target.sum()), "decoder_loss": len(chosen) * (codes.shape[1] - 1)}
     return Batch({**inputs, "packing": packing, "decoder_passes": passes}, counts)
+
+
+def with_history_noise(batch: Batch, randoms: Sequence[np.random.Generator], most: float, vocabulary: int) -> Batch:
+    """Replace some of the codes that the backbone reads, but no target, with random ones.
+
+    On a small corpus the audio so far gives the clip away, and a model learns to ignore the text. Each row draws its
+    own share, from 0 to `most`, so that the clean history of generation is trained too.
+    """
+    codes, start = batch.inputs["codes"].numpy().copy(), 0
+    for length, random in zip(batch.inputs["packing"].lengths, randoms, strict=False):  # Filler has no generator.
+        row = codes[start : start + length]
+        replaced = random.random(row.shape) < random.uniform(0, most)
+        row[replaced] = random.integers(vocabulary, size=replaced.sum())
+        start += length
+    return Batch({**batch.inputs, "codes": torch.from_numpy(codes)}, batch.counts)

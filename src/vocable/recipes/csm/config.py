@@ -44,6 +44,8 @@ class ModelConfig(Config):
     """From scratch: the longest sequence. Longer conversations are split between turns."""
     decoder_fraction: float = Field(1 / 16, gt=0, le=1)
     """The share of a sequence's frames that train the depth decoder, drawn anew on each visit."""
+    history_noise: float = Field(0.0, ge=0, le=1)
+    """In training, up to this share of the codes that the backbone reads are random, so that it heeds the text."""
 
 
 class CsmSpeakConfig(SpeakConfig):
@@ -63,13 +65,14 @@ DEFAULTS: Layer = {"train": {"epochs": 3, "lr": 2e-5, "tokens_per_step": 4096}}
 PRESETS: dict[str, Layer] = {
     "tiny": {
         "model": {
-            "backbone": {"layers": 4, "width": 128, "heads": 4, "ffn": 384},
+            "backbone": {"layers": 3, "width": 128, "heads": 4, "ffn": 384},
             "decoder": {"layers": 1, "width": 96, "heads": 2, "ffn": 192},
             "decoder_fraction": 0.5,
+            "history_noise": 1.0,
         },
         "builtin": {"frame_rate": 25},
         "data": {"trim_silence": True, "normalize_loudness": True},
-        "train": {"epochs": 40, "lr": 3e-3, "tokens_per_step": 1024, "weight_decay": 0.1},
+        "train": {"epochs": 40, "lr": 2e-3, "tokens_per_step": 512, "weight_decay": 0.1},
         "generate": {"temperature": 0.6, "top_k": 20},
     },
     "small": {

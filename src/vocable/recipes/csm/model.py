@@ -107,16 +107,16 @@ class CsmModel(Model):
         packing: Packing,
         labels: torch.Tensor,  # [S]: the next position's code 0, or IGNORE
         frames: torch.Tensor,  # [F]: positions whose frames train the decoder; never a sequence's first
+        frame_codes: torch.Tensor,  # [F, K]: those frames, which `codes` may hold with noise
         frame_labels: torch.Tensor,  # [F, K - 1]
         decoder_passes: int = 1,
     ) -> dict[str, torch.Tensor]:
         """Validation scores every frame, in `decoder_passes` parts, so that it needs no more memory than training."""
         hidden = self.run_backbone(self.embed(text, codes, is_audio)[None], packing.positions, packing=packing)[0]
+        parts = zip(*(item.tensor_split(decoder_passes) for item in (frames, frame_codes, frame_labels)), strict=True)
         decoder_losses = [
-            self._head_loss(self.decoder_states(hidden[part - 1], codes[part]), self.audio_head, targets.T)
-            for part, targets in zip(
-                frames.tensor_split(decoder_passes), frame_labels.tensor_split(decoder_passes), strict=True
-            )
+            self._head_loss(self.decoder_states(hidden[positions - 1], known), self.audio_head, targets.T)
+            for positions, known, targets in parts
         ]
         return {
             "backbone_loss": self._head_loss(hidden, self.codebook0_head.weight.T, labels),

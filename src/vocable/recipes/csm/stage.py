@@ -14,7 +14,7 @@ from vocable.data.problems import settle
 from vocable.engine.stage import Batch, Evaluation, Rows, Stage
 from vocable.errors import UserError
 from vocable.nn.lora import LLAMA_PROJECTIONS, add_lora
-from vocable.recipes.csm.batches import ConversationRows, pack
+from vocable.recipes.csm.batches import ConversationRows, pack, with_history_noise
 from vocable.recipes.csm.folder import Description, write_folder
 from vocable.recipes.csm.layout import with_speakers
 from vocable.recipes.csm.model import CsmModel
@@ -36,6 +36,7 @@ class CsmStage(Stage):
         data: DataConfig,
         *,
         decoder_fraction: float = 1 / 16,
+        history_noise: float = 0.0,
         samples: int = 0,
         load_base: Callable[[], CsmModel] | None = None,
     ) -> None:
@@ -58,7 +59,8 @@ class CsmStage(Stage):
         self.scores = ("stop_rate",) if samples else ()
         knows_context = description.knows_context or any(self._rows[name].has_context for name in train)
         self._description = replace(description, knows_context=knows_context)
-        self._codec, self._fraction, self._samples, self._load_base = codec, decoder_fraction, samples, load_base
+        self._codec, self._samples, self._load_base = codec, samples, load_base
+        self._fraction, self._noise = decoder_fraction, history_noise
 
     def build_model(self, weights: bool) -> CsmModel:
         model = self._load_base() if weights and self._load_base else CsmModel(self._description.architecture)
@@ -68,7 +70,11 @@ class CsmStage(Stage):
     def collate(self, rows: Rows) -> Batch:
         randoms = [rows.random(index) for index in rows.indices] if rows.training else None
         positions = [self._rows[rows.source.name][index] for index in rows.indices]
-        return pack(positions, randoms, self._fraction, rows.size, self._description.architecture.max_positions)
+        shapes = self._description.architecture
+        batch = pack(positions, randoms, self._fraction, rows.size, shapes.max_positions)
+        if randoms and self._noise:
+            return with_history_noise(batch, randoms, self._noise, shapes.audio_vocab_size)
+        return batch
 
     def evaluate(self, model: Any, losses: Mapping[str, float], device: torch.device) -> Evaluation:
         rows = self._rows.get(VALID) or self._rows[MAIN]
