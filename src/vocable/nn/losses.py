@@ -77,14 +77,16 @@ class _ChunkedLoss(torch.autograd.Function):
         chunk, alignment, score, learning = options
         device, size = hidden.device.type, len(head.weight)
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
-        table, offsets, spare = head.joined().weight.detach().to(dtype), bias, -size % alignment
+        first, spare = size - len(trained), -size % alignment
+        table, offsets = trained.detach().to(dtype), bias
+        if first:
+            table = torch.cat([head.weight[:first].to(dtype), table])
         if spare:
             table = functional.pad(table, (0, 0, 0, spare))
         if offsets is not None:
             offsets = functional.pad(offsets.detach().to(dtype), (0, spare))
         working = Head(table, offsets, head.scale, head.softcap)
         wanted = [learning and needed for needed in context.needs_input_grad[:3]]
-        first = size - len(trained)
         start = first - first % alignment
         by_hidden = torch.empty_like(hidden) if wanted[0] else None
         by_rows = table.new_zeros(len(table) - start, table.shape[1], dtype=torch.float32) if wanted[1] else None
