@@ -17,10 +17,14 @@ def imports(path):
 
 def test_imports_point_one_way():
     banned = dict.fromkeys(SHARED, ("recipes", "cli", "api")) | {"recipes": ("cli", "api")}
-    banned |= {f"recipes/{name}": [f"recipes.{other}" for other in RECIPES if other != name] for name in [*RECIPES, "speech"]}
+    banned |= {
+        f"recipes/{name}": [f"recipes.{other}" for other in RECIPES if other != name] for name in [*RECIPES, "speech"]
+    }
     for folder, targets in banned.items():
         for path in (PACKAGE / folder).rglob("*.py"):
-            assert not [name for name in imports(path) for target in targets if f"{name}.".startswith(f"vocable.{target}.")], path
+            assert not [
+                name for name in imports(path) for target in targets if f"{name}.".startswith(f"vocable.{target}.")
+            ], path
 
 
 def test_the_engine_names_no_recipe():

@@ -94,6 +94,13 @@ def test_a_set_for_another_model_is_refused_before_training(rows, words, snac_mo
         vocable.train("orpheus", data=data, out=tmp_path / "run", settings=settings)
 
 
+def test_another_tokenizer_is_noticed_before_a_codec_is_fetched(tmp_path):
+    with pytest.raises(UserError, match="LFM2-350M"):
+        vocable.train(
+            "orpheus", data=write_ids(tmp_path / "set", [LFM2_ROW]), out=tmp_path / "run", settings={"preset": "tiny"}
+        )
+
+
 @pytest.mark.models
 def test_a_prepared_set_trains_a_plain_model_as_its_file_does(bases, snac_model, tmp_path):
     data = write_ids(tmp_path / "set", random_rows(8))

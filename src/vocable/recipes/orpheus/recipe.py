@@ -67,7 +67,7 @@ class OrpheusRecipe(SpeechRecipe):
         return ranks.first(lambda: prepare_token_store(settings, store))
 
     def stages(self, settings: OrpheusSettings, stores: Path, ranks: Ranks) -> Sequence["Stage"]:
-        from vocable.recipes.orpheus.assembly import build_stage
+        from vocable.recipes.orpheus.assembly import build_stage, tokenizer_of
         from vocable.recipes.orpheus.sources import Sources
 
         name = self.base_of(settings)
@@ -80,8 +80,14 @@ class OrpheusRecipe(SpeechRecipe):
                     f"codec={settings.codec}, add preset=tiny, or set model.base to any causal language model."
                 )
             note(f"Fine-tuning {name}, as neither preset nor model.base is set.")
-        base = cache(lambda: _open_base(name, settings))  # The data is read before anything is downloaded.
-        sources = Sources(settings, lambda: self._choice(settings, base()), stores, ranks)
+        base = cache(lambda: _open_base(name, settings))
+        sources = Sources(
+            settings,
+            lambda: self._choice(settings, base()),
+            lambda: tokenizer_of(settings, base()).length,
+            stores,
+            ranks,
+        )
         return [build_stage(settings, sources, base(), ranks)]
 
     def recognizes(self, folder: Path, config: Mapping[str, Any]) -> bool:

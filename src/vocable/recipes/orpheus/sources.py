@@ -14,7 +14,7 @@ from vocable.ranks import Ranks
 from vocable.recipes.base import model_folder
 from vocable.recipes.orpheus.config import OrpheusSettings
 from vocable.recipes.orpheus.layout import Layout
-from vocable.recipes.orpheus.token_checks import Origin
+from vocable.recipes.orpheus.token_checks import Origin, check_tokenizer
 from vocable.recipes.orpheus.token_rows import read_origin, token_corpus
 from vocable.recipes.sources import MAIN, VALID, check_mix_names
 from vocable.recipes.speech.corpora import CodecChoice, _agreeing, corpus_of, prepare_corpora, read_records
@@ -49,8 +49,15 @@ class Sources:
     """Making this reads the speech and settles the codec; `corpora` adds what needs the tokenizer too."""
 
     def __init__(
-        self, settings: OrpheusSettings, choose: Callable[[], CodecChoice], stores: Path, ranks: Ranks
+        self,
+        settings: OrpheusSettings,
+        choose: Callable[[], CodecChoice],
+        text_tokens: Callable[[], int],
+        stores: Path,
+        ranks: Ranks,
     ) -> None:
+        """`choose` and `text_tokens` may download, so they are called only once the data has been read."""
+        self._text_tokens = text_tokens
         self._config, self._stores, self._ranks = settings.data, stores, ranks
         config = settings.data
         paths = {MAIN: str(config.train), **({VALID: config.valid} if config.valid else {})}
@@ -86,6 +93,7 @@ class Sources:
         if origin.text_tokens is None:
             raise _no_speech(config.train)
         records = {name: read_records(path, config, self._ranks) for name, path in speech.items()}
+        check_tokenizer(self._tokens[MAIN], origin, self._text_tokens())
         self.codec = codec_of_tokens(settings, choose(), origin)
         self.conditioning = Conditioning(config.trim_silence, config.normalize_loudness)
         for name, path in speech.items():

@@ -65,15 +65,19 @@ def origin_of(rows: list[np.ndarray]) -> Origin:
     return Origin(length if 2 * lengths.count(length) > len(rows) else None)  # Plain text may mimic the markers.
 
 
-def check_origin(data: str, origin: Origin, vocabulary: Vocabulary) -> None:
-    """One message for a whole set that was made for another model, instead of one for each row."""
-    if origin.text_tokens not in (None, vocabulary.text_tokens):
+def check_tokenizer(data: str, origin: Origin, text_tokens: int) -> None:
+    if origin.text_tokens not in (None, text_tokens):
         family = FAMILIES.get(origin.text_tokens or 0)
         raise UserError(
             f"{data} was made with a tokenizer of {origin.text_tokens} tokens"
-            f"{f' (such as {family.tokenizer})' if family else ''}, and this model's has {vocabulary.text_tokens}. "
+            f"{f' (such as {family.tokenizer})' if family else ''}, and this model's has {text_tokens}. "
             "Set model.base or model.tokenizer to the one that it was made with."
         )
+
+
+def check_origin(data: str, origin: Origin, vocabulary: Vocabulary) -> None:
+    """One message for a whole set that was made for another model, instead of one for each row."""
+    check_tokenizer(data, origin, vocabulary.text_tokens)
     if origin.codec is None or vocabulary.codebook_size not in CODEBOOK_SIZES.values():
         return
     size = CODEBOOK_SIZES[origin.codec]
