@@ -4,18 +4,21 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from vocable.data.text_files import read_text
+from vocable.console import warn
+from vocable.data.text_files import open_text
 from vocable.errors import UserError
 
 MAX_YAML_BYTES = 1 << 20
 MAX_DEPTH = 16
 
 Layer = dict[str, Any]
+
+_SETTING = re.compile(r"(\w[\w.-]*)\s*(?:=|:(?![/\\]))\s*(.*)")
 
 
 class Config(BaseModel):
@@ -31,6 +34,11 @@ class Free:
 C = TypeVar("C", bound=Config)
 
 
+def _plain(name: object) -> str:
+    """One spelling for `Save-Every` and `save_every`."""
+    return re.sub(r"[\s-]+", "_", str(name).strip()).lower()
+
+
 class _Loader(yaml.SafeLoader):
     """Leaves each scalar but null as text, for its setting's type to read. YAML's own guesses make `2:1` 121."""
 
@@ -40,9 +48,9 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
+                if _plain(key.value) in seen:
                     raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
-                seen.add(key.value)
+                seen.add(_plain(key.value))
         return super().construct_mapping(node, deep)
 
 
@@ -60,21 +68,57 @@ def _parse_yaml(text: str, where: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UserError(f"{where}{line}: not valid YAML settings: {error.problem}.") from error
-    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # A bad `!!tag` raises the last three.
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError) as error:  # Mostly bad `!!tags`.
         raise UserError(f"{where}: not valid YAML settings: {error}") from error
 
 
+def _as_yaml(text: str, path: Path) -> str:
+    """Mend what people type into a settings file: tabs, `key = value`, `key:value`, curly quotes, a title."""
+    if text.lstrip().startswith("{"):
+        return text.replace("\t", " ")
+    lines, begun, block = [], False, None
+    for number, line in enumerate(text.replace("\ufeff", "").rstrip("\x1a\0").split("\n"), 1):
+        body = line.strip()
+        indent = line[: len(line) - len(line.lstrip())].replace("\t", "    ")
+        if block is not None and (len(indent) > block or not body):  # Text under `key: |` stays as it is.
+            lines.append(line)
+            continue
+        if setting := _SETTING.fullmatch(body):
+            value = re.sub(r"^[“‘]([^']*)[”’]$", r"'\1'", setting[2])
+            body = f"{setting[1]}: {value}".replace("\t#", " #")
+        elif not begun and re.match(r"\w[^:=]*$", body) and re.search(r"^\s*[\w.]+\s*[:=]", text, re.MULTILINE):
+            warn(f"{path}:{number}: this line is taken for a title, and left out. Put a # before it.")
+            body = ""
+        begun = begun or bool(body and not body.startswith(("#", "---", "%")))
+        block = len(indent) if setting and setting[2][:1] in ("|", ">") else None
+        lines.append(" " * len(indent) + body)
+    return "\n".join(lines)
+
+
 def read_yaml(path: Path) -> Layer:
+    too_large = UserError(f"{path} is over {MAX_YAML_BYTES >> 20} MB, too large for a settings file.")
     if path.is_file() and path.stat().st_size > MAX_YAML_BYTES:
-        raise UserError(f"{path} is over {MAX_YAML_BYTES >> 20} MB, too large for a settings file.")
-    content = _parse_yaml(read_text(path), str(path))
+        raise too_large
+    with open_text(path) as file:
+        text = file.read(MAX_YAML_BYTES + 1)
+    if len(text) > MAX_YAML_BYTES:
+        raise too_large
+    content = _parse_yaml(_as_yaml(text, path), str(path))
     if not isinstance(content, dict | None):
         raise UserError(f"{path}: expected `key: value` settings.")
     return nest(content or {}, str(path))
 
 
+class _Dumper(yaml.SafeDumper):
+    """Puts in double quotes what `_as_yaml` would otherwise mend."""
+
+    def choose_scalar_style(self) -> Any:
+        return '"' if re.search(r"^[“‘]|\s$|[^\S ]", self.event.value) else super().choose_scalar_style()
+
+
 def to_yaml(config: Config) -> str:
-    return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+    layer = config.model_dump(mode="json")
+    return yaml.dump(layer, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=MAX_YAML_BYTES)
 
 
 def parse_assignments(arguments: Iterable[str]) -> Layer:
@@ -137,10 +181,32 @@ def _known_keys(kind: type[BaseModel], prefix: str = "") -> Iterator[str]:
                 yield from _known_keys(option, f"{prefix}{name}.")
 
 
+def _options(annotation: Any) -> Iterator[Any]:
+    yield annotation
+    for inner in get_args(annotation) if get_origin(annotation) not in (Literal, dict) else ():
+        yield from _options(inner)
+
+
+def respell(kind: Any, value: Any) -> Any:
+    """`value` with its keys and choices in the letter case of `kind`. The user's own names and texts are kept."""
+    for option in _options(kind):
+        if get_origin(option) is Literal and isinstance(value, str):
+            value = next((choice for choice in get_args(option) if _plain(choice) == _plain(value)), value)
+        elif get_origin(option) is dict and isinstance(value, Mapping):
+            return {key: respell(get_args(option)[1], item) for key, item in value.items()}
+        elif isinstance(value, Mapping) and isinstance(option, type) and issubclass(option, BaseModel):
+            layer: Layer = {}
+            for key, item in value.items():
+                field = option.model_fields.get(name := _plain(key))
+                _merge_into(layer, {name: respell(field.annotation, item)} if field else {key: item})
+            return layer
+    return value
+
+
 def validate(kind: type[C], layer: Mapping[str, Any]) -> C:
     """Build settings of `kind`, or name each key that is wrong."""
     try:
-        return kind.model_validate(layer)
+        return kind.model_validate(respell(kind, layer))
     except ValidationError as error:
         lines = []
         for fault in error.errors():

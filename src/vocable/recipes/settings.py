@@ -1,8 +1,9 @@
 """Resolving a command's settings. Precedence: defaults, preset, YAML file, command line."""
 
+import os
 from pathlib import Path
 
-from vocable.config import Layer, merge, read_yaml, validate
+from vocable.config import Layer, merge, read_yaml, respell, validate
 from vocable.engine.config import BUDGET_KEYS
 from vocable.errors import UserError
 from vocable.recipes import RECIPES, get_recipe
@@ -22,7 +23,7 @@ def _with_one_budget(layers: list[Layer]) -> list[Layer]:
 
 def _absolute(path: object) -> object:
     """So that the saved config works from any folder. A hub id stays as it is."""
-    exists = isinstance(path, str) and path and Path(path).expanduser().exists()
+    exists = isinstance(path, str) and os.path.exists(os.path.expanduser(path))
     return str(Path(str(path)).expanduser().resolve()) if exists else path
 
 
@@ -51,14 +52,16 @@ def resolve_settings(
     else:
         raise UserError(f"'{source}' is neither a recipe ({', '.join(RECIPES)}) nor a settings file.")
     paths = {key: path for key, path in (("train", data), ("valid", valid)) if path is not None}
-    given = merge(file, overrides)
+    given = merge(respell(Settings, file), respell(Settings, overrides))
     if given.get("recipe") is None:
         raise UserError(f"{source} does not name its recipe. Add a line such as `recipe: csm`.")
-    recipe = get_recipe(str(given["recipe"]))
-    preset = given.get("preset")
-    if preset is not None and str(preset) not in recipe.presets:
+    recipe = get_recipe(str(given["recipe"]).lower())
+    preset = None if given.get("preset") is None else str(given["preset"]).lower()
+    if preset is not None and preset not in recipe.presets:
         raise UserError(f"{recipe.name} has no preset '{preset}'. Choose from: {', '.join(recipe.presets)}.")
-    layers = [recipe.defaults, recipe.presets[preset] if preset else {}, file, overrides, {"data": paths}]
+    file, overrides = respell(recipe.settings, file), respell(recipe.settings, overrides)
+    named = {"recipe": recipe.name, "preset": preset, "data": paths}
+    layers = [recipe.defaults, recipe.presets[preset] if preset else {}, file, overrides, named]
     # A section left empty in a file (`train:`) changes nothing.
     sections = {name for name, field in recipe.settings.model_fields.items() if hasattr(field.default, "model_dump")}
     layers = [{key: item for key, item in layer.items() if item is not None or key not in sections} for layer in layers]
