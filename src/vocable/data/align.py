@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 
 # Scripts with no spaces are taken a character at a time.
 _UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}—–-]*\w[^\s{_UNSPACED}—–-]*")
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}—–-]*[^\W{_UNSPACED}][^\s{_UNSPACED}—–-]*")
 _SENTENCE_END, _CLAUSE_END = re.compile(r"[.!?…。！？]\W*$"), re.compile(r"[,;:—–，、；]\W*$")
 
 

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import soundfile
 
+from vocable.data.damage import is_cut_short, is_joined
 from vocable.data.embedded import with_data
 from vocable.data.records import Clip
 from vocable.errors import UserError, require
@@ -34,8 +35,6 @@ _SIGNATURES = {
 }
 # Naming the demuxer keeps FFmpeg from following a playlist to other files or hosts.
 _DEMUXERS = {"m4a": "mov", "webm": "matroska", "aac": "aac"}
-_UNKNOWN_SIZE = 0x7F000000
-"""Programs that write WAV to a pipe cannot know its size, and declare about 2 or 4 GB."""
 
 
 def audio_format(head: bytes) -> str | None:
@@ -47,15 +46,16 @@ class _Sndfile:
     def __init__(self, sound: soundfile.SoundFile, clip: Clip) -> None:
         self._sound, self._clip = sound, clip
         self.rate, self.length = sound.samplerate, sound.frames
-        sizes = re.search(r"^data : (\d+) \(should be (\d+)\)", sound.extra_info, re.MULTILINE)
-        if sizes and int(sizes[2]) + 1024 < int(sizes[1]) < _UNKNOWN_SIZE:
-            raise UserError(f"{clip} is cut short: it holds {sizes[2]} of its {sizes[1]} bytes of audio. {_FIX}")
+        if is_cut_short(sound.extra_info):
+            raise UserError(f"{clip} is cut short: it ends before its audio does. {_FIX}")
 
     def read(self, start: int, count: int | None) -> np.ndarray:
-        if start:
-            self._sound.seek(start)
+        # An MP3 frame draws on the frames before it, so decoding starts a second early.
+        lead = min(start, self.rate) if self._sound.format == "MP3" else 0
+        if start - lead:
+            self._sound.seek(start - lead)
         wanted = self.length - start if count is None else min(count, self.length - start)
-        samples = self._sound.read(wanted, dtype="float32", always_2d=True)
+        samples = self._sound.read(lead + wanted, dtype="float32", always_2d=True)[lead:]
         if len(samples) < wanted * (0.8 if self._sound.format == "MP3" else 0.99):  # An MP3's length is an estimate.
             raise UserError(f"{self._clip} is damaged or cut short. {_FIX}")
         return samples
@@ -118,6 +118,8 @@ def _decoder(file: BinaryIO, clip: Clip) -> Iterator[_Sndfile | _Ffmpeg]:
         except (av.FFmpegError, ValueError) as error:
             raise UserError(f"{clip} is damaged or cut short. {_FIX}") from error
         return
+    if is_joined(file, kind):
+        raise UserError(f"{clip} is several files joined byte by byte. Give them apart, or export them as one.")
     try:
         # A descriptor has no extension to mislead the library.
         with soundfile.SoundFile(file if clip.data is not None else file.fileno(), closefd=False) as sound:

@@ -63,15 +63,18 @@ def _clips(records: Iterable[ScannedRecord]) -> Iterator[ScannedClip]:
 def fit_sample(records: Iterable[ScannedRecord]) -> tuple[list[ScannedClip], int]:
     """The clips with the lowest hashes that fill the time, in the data's order, and the highest rate of all."""
     chosen: dict[bytes, ScannedClip] = {}
-    highest_first: list[tuple[int, bytes]] = []
-    seconds, rate = 0.0, 0
+    highest_first: list[tuple[int, int, bytes]] = []
+    spare, rate = -round(_FIT_SECONDS * 1000), 0  # In whole milliseconds, whose sum does not depend on order.
     for clip in _clips(records):
         rate = max(rate, clip.sample_rate)
-        if chosen.setdefault(clip.content, clip) is clip:
-            heapq.heappush(highest_first, (-int.from_bytes(clip.content), clip.content))
-            seconds += clip.seconds
-            while seconds - chosen[highest_first[0][1]].seconds >= _FIT_SECONDS:
-                seconds -= chosen.pop(heapq.heappop(highest_first)[1]).seconds
+        if clip.content not in chosen:
+            chosen[clip.content], length = clip, round(clip.seconds * 1000)
+            heapq.heappush(highest_first, (-int.from_bytes(clip.content), length, clip.content))
+            spare += length
+            while spare >= highest_first[0][1]:
+                _, length, content = heapq.heappop(highest_first)
+                spare -= length
+                del chosen[content]
     return list(chosen.values()), rate
 
 

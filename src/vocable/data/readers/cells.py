@@ -50,9 +50,9 @@ def unquote(cell: str, delimiter: str = ",", quoting: bool = True) -> str:
     return cell
 
 
-def uses_quoting(rows: Sequence[Sequence[str]], delimiter: str) -> bool:
+def uses_quoting(rows: Sequence[Sequence[str]], delimiter: str, audio: int) -> bool:
     """Whether `"Hello."` means Hello. In LJSpeech and in older Common Voice, the quotes are part of the text."""
-    if delimiter in ",;":
+    if delimiter in ",;" or any(is_quoted(row[audio]) for row in rows if audio < len(row)):
         return True
     cells = [cell.strip() for row in rows for cell in row]
     quoted = [cell for cell in cells if is_quoted(cell)]
@@ -60,5 +60,4 @@ def uses_quoting(rows: Sequence[Sequence[str]], delimiter: str) -> bool:
         return False
     # Spreadsheets quote each cell that has a comma, and some programs every cell that has a space.
     needless = (all(is_quoted(cell) for cell in cells if mark in cell) and mark in "".join(quoted) for mark in ", ")
-    names_quoted = any(is_quoted(row[0]) for row in rows)
-    return names_quoted or any(_has_doubled_quote(cell[1:-1]) for cell in quoted) or any(needless)
+    return any(_has_doubled_quote(cell[1:-1]) for cell in quoted) or any(needless)

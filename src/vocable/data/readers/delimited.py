@@ -1,6 +1,6 @@
 """Tables in text: CSV, TSV, Common Voice, audiofolder metadata and LJSpeech."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -86,12 +86,21 @@ def lists_audio(head: str, columns: ColumnsConfig, finder: AudioFinder) -> bool:
     return start.header is None and any(finder.finds(_cells(row, start.delimiter)[0]) for row in rows)
 
 
+def _are_rows(lines: str, delimiter: str, width: int) -> bool:
+    """Whether each line is a whole row if its quotes are plain text, as in LJSpeech."""
+    parts = [line.split(delimiter) for line in lines.split("\n")]
+    return delimiter in "|\t" and all(
+        max(2, width - (delimiter == "|")) <= len(cells) <= width and cells[0].strip(' "') and '"' not in cells[0]
+        for cells in parts
+    )
+
+
 def _rows(lines: Iterator[Line], delimiter: str, width: int, audio: int, finder: AudioFinder) -> Iterator[Line]:
     """Join the lines of a cell that has line breaks. A quote that never closes takes no other row with it."""
     ahead: deque[Line] = deque()
     while item := (ahead.popleft() if ahead else next(lines, None)):
         number, line = item
-        if '"' in line and opens_quote(split_cells(line, delimiter, width)):
+        if '"' in line and opens_quote(split_cells(line, delimiter)):
             ahead.extend(islice(lines, _LINES_IN_A_CELL - len(ahead)))
             joined = line
             for taken, (_, more) in enumerate(ahead, 1):
@@ -100,7 +109,7 @@ def _rows(lines: Iterator[Line], delimiter: str, width: int, audio: int, finder:
                     break
                 joined += "\n" + more
                 if '"' in more and not opens_quote(cells := split_cells(joined, delimiter)):
-                    if len(cells) == width and not (delimiter == "|" and "|" in more.partition('"')[0]):
+                    if len(cells) == width and not _are_rows(joined, delimiter, width):
                         line, ahead = joined, deque(islice(ahead, taken, None))
                     break
         yield number, line
@@ -120,9 +129,15 @@ def read_delimited(path: Path, columns: ColumnsConfig, finder: AudioFinder) -> I
     body = sample[start.line + (start.header is not None) :]
     if start.header is None:
         yield from (title_line(f"{path}:{number}") for number, line in sample[: start.line] if not _is_aside(line))
-    split = [split_cells(line, delimiter, len(start.header or ())) for _, line in body]
-    quoting = uses_quoting(split, delimiter)
-    if len(start.header or split[0]) > MAX_COLUMNS:
+    widths = Counter(len(split_cells(line, delimiter)) for _, line in body)
+    usual = len(start.header) if start.header is not None else widths.most_common(1)[0][0]
+    named = roles_of(tuple(start.header or ()), columns).get("audio")
+    audio = start.header.index(named[0]) if start.header and named else 0
+    rows = _rows(chain(body, lines), delimiter, usual, audio, finder)
+    body = list(islice(rows, _SAMPLE_LINES))
+    split = [split_cells(line, delimiter, usual) for _, line in body]
+    quoting = uses_quoting(split, delimiter, audio)
+    if usual > MAX_COLUMNS:
         raise UserError(f"{where}: the table has over {MAX_COLUMNS} columns. Put each record on a line of its own.")
     header = start.header or guess_header([[unquote(cell) for cell in row[:MAX_COLUMNS]] for row in split])
     if header is None:
@@ -138,9 +153,9 @@ def read_delimited(path: Path, columns: ColumnsConfig, finder: AudioFinder) -> I
     except UserError as error:
         raise UserError(f"{where}: {error}") from error
     width = max(index for index, name in enumerate(header) if name) + 1
-    audio = header.index(roles["audio"][0]) if "audio" in roles else 0
-    for number, line in _rows(chain(body, lines), delimiter, len(header), audio, finder):
-        cells = [unquote(cell, delimiter, quoting) for cell in split_cells(line, delimiter, len(header))]
+    for number, line in chain(body, rows):
+        cells = split_cells(line, delimiter, None if quoting else len(header))
+        cells = [unquote(cell, delimiter, quoting) for cell in cells]
         if cells == start.header or (_is_aside(line) and not finder.finds(cells[min(audio, len(cells) - 1)])):
             continue
         if any(cells[len(header) if start.header is None else width :]):

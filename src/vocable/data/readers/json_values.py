@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -57,13 +58,17 @@ def _invalid(error: json.JSONDecodeError) -> str:
     return f"not valid JSON ({error.msg.removesuffix(' at')}, column {error.colno}). Check its quotes and commas."
 
 
+def _is_title(line: str) -> bool:
+    return not re.search(r"[{}]|^\s*\[\s*([\[\]]|$)", line) or line.lstrip().startswith(("#", "//"))
+
+
 def _by_line(path: Path) -> Iterator[tuple[str, Any] | Problem]:
     decoder, begun = _decoder(), False
     for number, line in read_lines(path):
         where, position = f"{path}:{number}", _skip(line, 0)
         if position == len(line) or line.startswith(("#", "//"), position):
             continue
-        if not (begun := begun or "{" in line or "}" in line):
+        if not (begun := begun or not _is_title(line)):
             yield title_line(where)
             continue
         try:
@@ -77,10 +82,14 @@ def _by_line(path: Path) -> Iterator[tuple[str, Any] | Problem]:
             yield Problem("error", where, str(error))
 
 
-def _by_value(path: Path, array: bool) -> Iterator[tuple[str, Any]]:
+def _by_value(path: Path, array: bool) -> Iterator[tuple[str, Any] | Problem]:
     """After a fault there is no telling where the next record starts, so one ends the reading."""
     decoder, text, position, line, count, closed = _decoder(), "", 0, 1, 0, False
     with open_text(path) as file:
+        while (text := file.readline(_CHUNK_CHARACTERS)) and _is_title(text):
+            if text.strip() and not text.lstrip().startswith(("#", "//")):
+                yield title_line(f"{path}:{line}")
+            line += 1
         while True:
             start = _skip(text, position)
             line += text.count("\n", position, start)
@@ -116,7 +125,7 @@ def looks_like_json(head: str) -> bool:
 
 def json_values(path: Path, head: str) -> Iterator[tuple[str, Any] | Problem]:
     """(place, value) of each record. `head` is the start of the file."""
-    first, second, *_ = [*filter(None, map(str.strip, head.split("\n"))), "", ""]
+    first, second, *_ = [*dropwhile(_is_title, filter(None, map(str.strip, head.split("\n")))), "", ""]
     array = bool(re.match(r"\[\s*($|[\[\]{])", first))
-    indented = first.startswith("{") and not first.endswith("}") and second.startswith(('"', "}"))
+    indented = first.startswith("{") and not first.rstrip(",").endswith("}") and second.startswith(('"', "}"))
     return _by_value(path, array) if array or indented else _by_line(path)

@@ -1,0 +1,121 @@
+import io
+import sys
+
+import numpy as np
+import pytest
+import soundfile
+
+from tests.data.forms import put
+from vocable.data import audio
+from vocable.data.decode import span_of
+from vocable.data.records import Clip
+from vocable.errors import UserError
+
+RATE = 48000
+
+
+def sweep(rate=RATE, seconds=3.0):
+    """No stretch of it is like another, so a part taken from the wrong place does not match."""
+    time = np.arange(int(rate * seconds)) / rate
+    return (0.4 * np.sin(2 * np.pi * (200 * time + 60 * time**2))).astype(np.float32)
+
+
+def encoded(samples, kind="WAV", subtype=None, rate=RATE):
+    file = io.BytesIO()
+    soundfile.write(file, samples, rate, subtype, format=kind)
+    return file.getvalue()
+
+
+def through_ffmpeg(container, codec):
+    av = pytest.importorskip("av")
+    file = io.BytesIO()
+    with av.open(file, "w", format=container) as output:
+        stream = output.add_stream(codec, rate=RATE, layout="mono")
+        frame = av.AudioFrame.from_ndarray(sweep()[None], format="fltp", layout="mono")
+        frame.sample_rate, frame.pts = RATE, 0
+        output.mux([*stream.encode(frame), *stream.encode(None)])
+    return file.getvalue()
+
+
+def error_of(found, wanted):
+    return np.sqrt(np.mean(np.square(found[: len(wanted)] - wanted)))
+
+
+FILES = {
+    **{f"wav-{kind}": ("WAV", kind, 1e-4) for kind in ("PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")},
+    "wav-8": ("WAV", "PCM_U8", 0.01),
+    "extensible": ("WAVEX", "PCM_24", 1e-4),
+    "rf64": ("RF64", "PCM_16", 1e-4),
+    "flac": ("FLAC", None, 1e-4),
+    "mp3": ("MP3", None, 0.02),
+    "vorbis": ("OGG", "VORBIS", 0.02),
+    "opus": ("OGG", "OPUS", 0.02),
+    "m4a": ("ipod", "aac", 0.02),
+    "webm": ("webm", "libopus", 0.02),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_each_format_gives_the_signal_and_its_parts_under_a_wrong_extension(tmp_path, name):
+    kind, subtype, tolerance = FILES[name]
+    content = through_ffmpeg(kind, subtype) if kind.islower() else encoded(sweep(), kind, subtype)
+    path = put(tmp_path / "clip.raw", content)
+    assert span_of(Clip(path))[1:] == (pytest.approx(3.0, abs=0.03), RATE)
+    assert error_of(audio.load(Clip(path), 16000), sweep(16000)) < max(tolerance, 2e-3)
+    for offset in (0.25, 1.75):
+        part = audio.load(Clip(path, offset, 0.5), RATE)
+        assert len(part) == RATE // 2
+        assert error_of(part, sweep()[int(offset * RATE) :][: RATE // 2]) < tolerance
+
+
+@pytest.mark.parametrize(("left", "right", "gain"), [(1, 1, 1), (1, 0.5, 0.75), (0, 1, 1), (1, 0.001, 1), (1, -1, 1)])
+def test_stereo_keeps_its_level_with_a_silent_or_inverted_channel(tmp_path, left, right, gain):
+    path = put(tmp_path / "a.wav", encoded(np.outer(sweep(), [left, right]), subtype="FLOAT"))
+    assert error_of(audio.load(Clip(path), RATE), gain * sweep()) < 1e-6
+
+
+def test_values_over_one_are_turned_down_not_clipped(tmp_path):
+    path = put(tmp_path / "a.wav", encoded(sweep() * 32768, subtype="FLOAT"))
+    assert error_of(audio.load(Clip(path), RATE), sweep() / 0.4) < 1e-4
+
+
+def test_a_wav_written_to_a_pipe_is_not_taken_for_cut_short(tmp_path):
+    content = encoded(sweep())
+    path = put(tmp_path / "a.wav", content[:4] + b"\xff" * 4 + content[8:40] + b"\xff" * 4 + content[44:])
+    assert error_of(audio.load(Clip(path), RATE), sweep()) < 1e-4
+
+
+BROKEN = {
+    "empty file": lambda: b"",
+    "holds no audio": lambda: encoded(np.zeros(0)),
+    "NaN": lambda: encoded(np.append(sweep(), np.nan), subtype="FLOAT"),
+    "cannot be read as audio": lambda: b"<html>Not found</html>",
+    "LFS pointer": lambda: b"version https://git-lfs.github.com/spec/v1\n",
+    "sample rate of 5 Hz": lambda: encoded(sweep(), rate=5),
+}
+
+
+@pytest.mark.parametrize("message", BROKEN)
+def test_broken_audio_is_refused_by_cause(tmp_path, message):
+    with pytest.raises(UserError, match=message):
+        audio.load(Clip(put(tmp_path / "a.wav", BROKEN[message]())), RATE)
+
+
+@pytest.mark.parametrize("kind", ["WAV", "RF64", "AIFF", "FLAC", "OGG", "MP3", "ipod"])
+def test_a_file_cut_short_is_refused_as_its_text_would_outlast_it(tmp_path, kind):
+    noisy = sweep() + np.random.default_rng(0).normal(0, 0.05, 3 * RATE)
+    content = through_ffmpeg(kind, "aac") if kind.islower() else encoded(noisy, kind)
+    with pytest.raises(UserError, match="cut short"):
+        audio.load(Clip(put(tmp_path / "a", content[: len(content) * 6 // 10])), RATE)
+
+
+@pytest.mark.parametrize("kind", ["WAV", "OGG", "MP3"])
+def test_files_joined_with_cat_are_refused_rather_than_read_in_part(tmp_path, kind):
+    with pytest.raises(UserError, match="joined"):
+        audio.load(Clip(put(tmp_path / "a", encoded(sweep(), kind) + encoded(sweep() / 2, kind))), RATE)
+
+
+def test_m4a_without_its_extra_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "av", None)
+    with pytest.raises(UserError, match=r"\[m4a\]"):
+        audio.load(Clip(put(tmp_path / "a.wav", b"\0\0\0\x1cftypM4A ")), RATE)
