@@ -31,6 +31,7 @@ TYPED = {
     **{encoding: CLEAN.encode(encoding) for encoding in ("utf-16", "utf-16-le", "utf-32", "cp1252")},
     "blank lines": "\n" + CLEAN.replace("\n", " \t\n\t\n"),
     "title": "Settings for May, take 2\n\n" + CLEAN,
+    "fenced": f"```yaml\n{CLEAN}```\n",
     "tabs": CLEAN.replace("  ", "\t").replace(": ", ":\t"),
     "no-break spaces": CLEAN.replace("  ", "\xa0\xa0").replace(": ", ":\xa0"),
     "equals": CLEAN.replace(": ", " = "),

@@ -10,7 +10,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from vocable.console import warn
-from vocable.data.text_files import open_text
+from vocable.data.text_files import FENCE, open_text
 from vocable.errors import UserError
 
 MAX_YAML_BYTES = 1 << 20
@@ -74,6 +74,7 @@ def _parse_yaml(text: str, where: str) -> Any:
 
 def _as_yaml(text: str, path: Path) -> str:
     """Mend what people type into a settings file: tabs, `key = value`, `key:value`, curly quotes, a title."""
+    text = re.sub(FENCE, "", text, flags=re.MULTILINE)
     if text.lstrip().startswith("{"):
         return text.replace("\t", " ")
     lines, begun, block = [], False, None
@@ -113,7 +114,9 @@ class _Dumper(yaml.SafeDumper):
     """Puts in double quotes what `_as_yaml` would otherwise mend."""
 
     def choose_scalar_style(self) -> Any:
-        return '"' if re.search(r"^[“‘]|\s$|[^\S ]", self.event.value) else super().choose_scalar_style()
+        return (
+            '"' if re.search(r"^[“‘]|\s$|[^\S ]", getattr(self.event, "value", "")) else super().choose_scalar_style()
+        )
 
 
 def to_yaml(config: Config) -> str:

@@ -18,6 +18,7 @@ BAD = {
     "no text": (lines([{**ROW, "text": " "}]), ":1: the text is empty"),
     "text is a list": (lines([{**ROW, "text": ["a"]}]), "should be text"),
     "half a letter": ('{"audio": "3/a.wav", "text": "\\ud83d"}', "U+D83D"),
+    "a stray NUL": ("audio,text\n3/a.wav,Good morning to you\0\n", ":2: the text holds U+0000"),
     "key twice": ('{"audio": "3/a.wav", "text": "a", "text": "b"}', '"text" is given twice'),
     "broken line": (lines([ROW]) + '{"audio": \n', ":2: not valid JSON"),
     "broken array": ('[\n{"audio": "3/a.wav", "text": "a"},\n{"audio" "b"}]', ":3: not valid JSON"),

@@ -64,6 +64,12 @@ def test_a_doubtful_clip_gets_one_warning_and_stays_usable(cli, tmp_path, messag
     assert message in problem["message"]
 
 
+def test_speakers_that_differ_only_in_spelling_are_named(tmp_path):
+    manifest = put(put_audio(tmp_path) / "m.csv", "audio,text,speaker\n3/a.wav,Hi,ann\n3/b.wav,Hi,Ann\n")
+    (problem,) = vocable.check("csm", manifest)["problems"]
+    assert '"ann" and "Ann"' in problem["message"]
+
+
 def test_audio_in_both_training_and_validation_is_named(tmp_path):
     train = manifest_of(tmp_path, [(hiss(seed=n), "Hello.") for n in (0, 1)])
     valid = manifest_of(tmp_path, [(hiss(seed=n), "Hello.") for n in (2, 3)], "valid.jsonl")

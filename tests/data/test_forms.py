@@ -18,6 +18,7 @@ SAVED = {
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16-no-bom": lambda text: text.encode("utf-16-be"),
     "utf-32": lambda text: text.encode("utf-32"),
+    "fenced": lambda text: f"```text\n{text}\n```\n".encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
     "blank-lines": lambda text: ("\n \n" + text.replace("\n", "\n\n").rstrip()).encode(),
 }

@@ -157,4 +157,4 @@ def test_the_builtin_codec_is_fitted_on_the_same_clips_in_any_order(tones, monke
     by_content = sorted((clip for record in records for clip in record.all_clips()), key=lambda clip: clip.content)
     count = int(np.searchsorted(np.cumsum([clip.seconds for clip in by_content]), 2.0)) + 1
     for order in (records, records[::-1] * 2):
-        assert set(prepare._fit_sample(order)[0]) == set(by_content[:count])
+        assert set(prepare.fit_sample(order)[0]) == set(by_content[:count])

@@ -1,8 +1,9 @@
 """`check` for speech: a summary of the data and each of its problems. It loads a model only on request."""
 
 import bisect
+import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,15 @@ def _summary(records: int, turns: Iterable[tuple[str, float]]) -> dict[str, Any]
         total += seconds
     counts = {"speakers": dict(speakers.most_common()), "lengths": lengths}
     return {"records": records, "seconds": total, "hours": total / 3600, **counts}
+
+
+def _alike_speakers(data: str, speakers: Iterable[str]) -> Iterator[Problem]:
+    """Names are kept as they are written, so a slip of the keyboard makes a second voice."""
+    first: dict[str, str] = {}
+    for name in speakers:
+        if (other := first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)) != name:
+            fault = f'the speakers "{other}" and "{name}" are learned as two voices. If they are one, use one spelling.'
+            yield Problem("warning", data, fault)
 
 
 def _check_store(folder: Path) -> dict[str, Any]:
@@ -78,6 +88,7 @@ def check_speech(
 
     report = _summary(len(records), turns())
     report["sample_rates"] = {str(rate): rates[rate] for rate in sorted(rates)}
+    problems += _alike_speakers(data, report["speakers"])
     if config.valid and not is_store(config.valid):
         valid = collect(config.valid, config, problems.append)
         problems += records.overlap(valid)

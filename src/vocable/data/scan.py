@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from typing import Literal
 
 from vocable.console import note
 from vocable.data.config import SpeechDataConfig
@@ -66,24 +67,30 @@ def _check_names(record: Record) -> None:
             raise UserError(f"the name {name!a} is not valid Unicode. Rename the file or its folder.")
 
 
+def _problem(severity: Literal["error", "warning"], where: str, message: str) -> Problem:
+    """Printable whatever a file's name holds, and with that name said once."""
+    if message.startswith(f"{where} "):
+        message = "the file" + message.removeprefix(where)
+    return Problem(severity, *(text.encode(errors="backslashreplace").decode() for text in (where, message)))
+
+
 def _scan_item(item: Record | Problem, max_seconds: float) -> list[Scanned]:
-    where = item.where.encode(errors="backslashreplace").decode()
     try:
         if isinstance(item, Untranscribed):  # If its audio is broken too, a transcript would be no cure.
             clip, seconds, _ = span_of(item.record.turns[0].clips[0])
             decode(clip if seconds <= max_seconds else replace(clip, duration=1.0))
         if isinstance(item, Problem):
-            return [Problem(item.severity, where, item.message.encode(errors="backslashreplace").decode())]
+            return [_problem(item.severity, item.where, item.message)]
         _check_names(item)
         if not any(turn.target and turn.clips for turn in item.turns):
             raise UserError("nothing to learn: no turn has audio and a true training_mask.")
         results = [_scan_turn(turn, max_seconds, lone_turn(item) is not None) for turn in item.turns]
     except UserError as error:
-        return [Problem("error", where, str(error).encode(errors="backslashreplace").decode())]
+        return [_problem("error", item.where, str(error))]
     clips = tuple(own for own, _ in results)
     turns = (replace(turn, clips=tuple(clip.clip for clip in own)) for turn, own in zip(item.turns, clips, strict=True))
-    doubts = [Problem("warning", where, doubt) for _, found in results for doubt in found]
-    return [ScannedRecord(Record(where, tuple(turns)), clips), *doubts]
+    doubts = [_problem("warning", item.where, doubt) for _, found in results for doubt in found]
+    return [ScannedRecord(Record(item.where, tuple(turns)), clips), *doubts]
 
 
 def scan_records(

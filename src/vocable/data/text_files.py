@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ from vocable.data import charsets
 from vocable.errors import UserError
 
 MAX_LINE_CHARACTERS = 16 << 20
+FENCE = r"^```\w*$"
+"""The line before or after text that is copied from a README or a chat."""
 _CHUNK_BYTES = 1 << 20
 
 Report = Callable[[str], None]
@@ -72,7 +75,8 @@ def peek_text(path: Path) -> str | None:
     with _open_bytes(path) as file:
         head = file.read(1 << 16)
     text = head.decode(charsets.unicode_encoding(head), errors="replace")
-    return None if "\0" in text[:1024].rstrip("\0") else text.replace("\r", "\n").replace("\ufeff", "")
+    binary = "\0" in text[:1024] and len(re.findall(r"[\0-\x08\ufffd]", text[:1024])) * 20 > len(text[:1024])
+    return None if binary else text.replace("\r", "\n").replace("\ufeff", "")
 
 
 def read_lines(path: Path, report: Report = warn) -> Iterator[tuple[int, str]]:

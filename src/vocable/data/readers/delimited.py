@@ -1,5 +1,6 @@
 """Tables in text: CSV, TSV, Common Voice, audiofolder metadata and LJSpeech."""
 
+import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from vocable.data.readers.headerless import guess_header
 from vocable.data.readers.paths import AUDIO_SUFFIXES, AudioFinder
 from vocable.data.readers.rows import check_columns, record_of, roles_of
 from vocable.data.records import Record
-from vocable.data.text_files import read_lines
+from vocable.data.text_files import FENCE, read_lines
 from vocable.errors import UserError
 
 _DELIMITERS = "|\t;,"
@@ -39,7 +40,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _is_blank(line: str) -> bool:
-    return not line.strip(_DELIMITERS + ' "\xa0\0')
+    return not line.strip(_DELIMITERS + ' "\xa0\0') or bool(re.match(FENCE, line))
 
 
 def find_start(lines: Sequence[str], columns: ColumnsConfig, finder: AudioFinder) -> _Start | None:

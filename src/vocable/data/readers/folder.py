@@ -103,7 +103,7 @@ def read_recording(path: Path) -> Iterator[Record | Problem]:
 
 
 def read_folder(root: Path) -> Iterator[Record | Problem]:
-    found = False
+    root, found = root.absolute(), False
     for folder, names in walk(root):
         parts = folder.relative_to(root).parts
         speaker = next((part for part in parts if not _NO_SPEAKER.fullmatch(part.lower())), None)

@@ -14,7 +14,7 @@ from vocable.errors import UserError
 MAX_NESTING = 64
 _TITLE_LINES = 10
 _CHUNK_CHARACTERS = 1 << 20
-_BETWEEN = re.compile(r"[\s,\[\]\ufeff\x1a]*")
+_BETWEEN = re.compile(r"(?:[\s,\[\]\ufeff\x1a]++|```\w*)*+")
 _OPENING = re.compile(r"""\s*(\[\s*)?\{\s*(["'“}]|\w+\s*:)|\s*\[\s*\]\s*$""")
 
 
@@ -87,7 +87,7 @@ def _by_value(path: Path, array: bool) -> Iterator[tuple[str, Any] | Problem]:
     decoder, text, position, line, count, closed = _decoder(), "", 0, 1, 0, False
     with open_text(path) as file:
         while (text := file.readline(_CHUNK_CHARACTERS)) and _is_title(text):
-            if text.strip() and not text.lstrip().startswith(("#", "//")):
+            if text.strip() and not text.lstrip().startswith(("#", "//", "```")):
                 yield title_line(f"{path}:{line}")
             line += 1
         while True:

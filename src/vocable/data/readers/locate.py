@@ -72,7 +72,8 @@ def _candidates(root: Path, columns: ColumnsConfig) -> list[Path]:
         if saved := _saved_data_set(folder):
             found += saved
         elif folder == root:
-            stems = {fold(name).rpartition(".")[0] for name in names if name.lower().endswith(AUDIO_SUFFIXES)}
+            audio = (fold(name) for name in names if name.lower().endswith(AUDIO_SUFFIXES))
+            stems = {stem for name in audio for stem in (name, name.rpartition(".")[0])}
             finder = AudioFinder([root])
             paths = (root / name for name in names if transcript_stem(name) not in stems)
             found += [path for path in paths if _is_manifest(path, columns, finder)]
