@@ -86,7 +86,7 @@ def test_a_wav_written_to_a_pipe_is_not_taken_for_cut_short(tmp_path):
 
 
 BROKEN = {
-    "empty file": lambda: b"",
+    "is empty": lambda: b"",
     "holds no audio": lambda: encoded(np.zeros(0)),
     "NaN": lambda: encoded(np.append(sweep(), np.nan), subtype="FLOAT"),
     "cannot be read as audio": lambda: b"<html>Not found</html>",

@@ -107,7 +107,7 @@ def _decoder(file: BinaryIO, clip: Clip) -> Iterator[_Sndfile | _Ffmpeg]:
     head = file.read(64)
     file.seek(0)
     if not head:
-        raise UserError(f"{clip} is an empty file. {_FIX}")
+        raise UserError(f"{clip} is empty (0 bytes). {_FIX}")
     if head.startswith(b"version https://git-lfs"):
         raise UserError(f"{clip} is a Git LFS pointer, not audio. Run `git lfs pull`.")
     if (kind := audio_format(head)) in _DEMUXERS:
