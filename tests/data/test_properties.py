@@ -7,7 +7,7 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.data.forms import FORMS, ROWS, TEXTS, lhotse_cut, lines, put, put_audio, table
@@ -137,6 +137,7 @@ WORDS = st.lists(st.sampled_from([*'"|,;\t\n #', "a", "é b", "NA"]), max_size=8
     delimiter=st.sampled_from(",;\t|"),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
 )
+@example(texts=["a\n,\n;", "\n|"], delimiter="|", quoting=csv.QUOTE_MINIMAL)
 def test_what_the_csv_and_json_modules_write_is_read_back(corpus, texts, delimiter, quoting):
     rows = [(ROWS[0].path, text, "ann") for text in texts]
     header = ("audio", "text", "speaker")

@@ -84,7 +84,9 @@ def audio_bytes(cell: pa.Scalar, rate: object = None) -> bytes | None:
     if samples.dtype.kind == "i":  # Python's integers are saved in 64 bits, though they hold 16-bit audio.
         samples = samples / (2**15 if np.abs(samples).max(initial=0) <= 2**15 else 2**31)
     file = io.BytesIO()
-    soundfile.write(file, samples.astype(np.float32), max(1, round(rate)), format="AU", subtype="FLOAT")
+    soundfile.write(
+        file, samples.clip(-1e30, 1e30).astype(np.float32), max(1, round(rate)), format="AU", subtype="FLOAT"
+    )
     return file.getvalue()  # Unlike a float WAV, an AU file has no time stamp, so equal audio gives equal bytes.
 
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from pathlib import Path
 
 from vocable.data.config import ColumnsConfig
@@ -21,6 +21,7 @@ _DELIMITERS = "|\t;,"
 _TITLE_LINES = 20
 _SAMPLE_LINES = 500
 _LINES_IN_A_CELL = 100
+_ID = re.compile(r"\w[\w./\\-]+")
 MAX_COLUMNS = 1000
 
 Line = tuple[int, str]
@@ -90,10 +91,8 @@ def lists_audio(head: str, columns: ColumnsConfig, finder: AudioFinder) -> bool:
 def _are_rows(lines: str, delimiter: str, width: int) -> bool:
     """Whether each line is a whole row if its quotes are plain text, as in LJSpeech."""
     parts = [line.split(delimiter) for line in lines.split("\n")]
-    return delimiter in "|\t" and all(
-        max(2, width - (delimiter == "|")) <= len(cells) <= width and cells[0].strip(' "') and '"' not in cells[0]
-        for cells in parts
-    )
+    fewest = max(2, width - (delimiter == "|"))
+    return delimiter in "|\t" and all(fewest <= len(cells) <= width and _ID.fullmatch(cells[0]) for cells in parts)
 
 
 def _rows(lines: Iterator[Line], delimiter: str, width: int, audio: int, finder: AudioFinder) -> Iterator[Line]:
@@ -116,9 +115,30 @@ def _rows(lines: Iterator[Line], delimiter: str, width: int, audio: int, finder:
         yield number, line
 
 
+def _is_aside(line: str) -> bool:
+    return line.startswith(("# ", "sep="))
+
+
+def _header(start: _Start, sample: Sequence[Sequence[str]], columns: ColumnsConfig) -> list[str]:
+    """The table's own header, checked, or the one that its rows imply."""
+    header = start.header or guess_header([[unquote(cell) for cell in row[:MAX_COLUMNS]] for row in sample])
+    if header is None:
+        raise UserError(
+            "with no header, it is unclear which column holds the text and which the speaker. "
+            f"Add a first line that names them, such as {start.delimiter.join(['audio', 'text', 'speaker'])}"
+        )
+    if len(header) > MAX_COLUMNS:
+        raise UserError(f"the table has over {MAX_COLUMNS} columns. Put each record on a line of its own.")
+    check_columns(header, roles := roles_of(tuple(header), columns), columns)
+    if twice := [name for names in roles.values() for name in names if header.count(name) > 1]:
+        raise UserError(f"two columns are called {twice[0]}. Rename or remove one.")
+    return header
+
+
 def read_delimited(path: Path, columns: ColumnsConfig, finder: AudioFinder) -> Iterator[Record | Problem]:
-    lines = (item for item in read_lines(path) if not _is_blank(item[1]) or item[1].count('"') % 2)
-    sample = list(islice(lines, _SAMPLE_LINES))
+    ahead, lines = tee(item for item in read_lines(path) if item[1].strip())
+    sample = list(islice((item for item in ahead if not _is_blank(item[1])), _SAMPLE_LINES))
+    del ahead  # Else every line that is read would be kept for it.
     if not sample:
         return
     if (start := find_start([line for _, line in sample], columns, finder)) is None:
@@ -126,45 +146,30 @@ def read_delimited(path: Path, columns: ColumnsConfig, finder: AudioFinder) -> I
             f"{path}:{sample[0][0]}: this is not a manifest that we know: it begins {sample[0][1][:80]!r}. "
             "A table needs columns called audio and text, or their names in data.columns.audio and data.columns.text."
         )
-    delimiter, where = start.delimiter, f"{path}:{sample[start.line][0]}"
-    body = sample[start.line + (start.header is not None) :]
+    delimiter, first, audio = start.delimiter, sample[start.line][0], 0
     if start.header is None:
         yield from (title_line(f"{path}:{number}") for number, line in sample[: start.line] if not _is_aside(line))
-    widths = Counter(len(split_cells(line, delimiter)) for _, line in body)
-    usual = len(start.header) if start.header is not None else widths.most_common(1)[0][0]
-    named = roles_of(tuple(start.header or ()), columns).get("audio")
-    audio = start.header.index(named[0]) if start.header and named else 0
-    rows = _rows(chain(body, lines), delimiter, usual, audio, finder)
-    body = list(islice(rows, _SAMPLE_LINES))
-    split = [split_cells(line, delimiter, usual) for _, line in body]
-    quoting = uses_quoting(split, delimiter, audio)
-    if usual > MAX_COLUMNS:
-        raise UserError(f"{where}: the table has over {MAX_COLUMNS} columns. Put each record on a line of its own.")
-    header = start.header or guess_header([[unquote(cell) for cell in row[:MAX_COLUMNS]] for row in split])
-    if header is None:
-        raise UserError(
-            f"{where}: with no header, it is unclear which column holds the text and which the speaker. "
-            f"Add a first line that names them, such as {delimiter.join(['audio', 'text', 'speaker'])}"
-        )
-    roles = roles_of(tuple(header), columns)
+        usual = Counter(len(split_cells(line, delimiter)) for _, line in sample[start.line :]).most_common(1)[0][0]
+    else:
+        usual, named = len(start.header), roles_of(tuple(start.header), columns).get("audio")
+        audio = start.header.index(named[0]) if named else 0
+    body = (item for item in lines if item[0] >= first + (start.header is not None))
+    rows = (item for item in _rows(body, delimiter, usual, audio, finder) if not _is_blank(item[1]))
+    opening = list(islice(rows, _SAMPLE_LINES))
+    split = [split_cells(line, delimiter, usual) for _, line in opening]
     try:
-        check_columns(header, roles, columns)
-        if twice := [name for names in roles.values() for name in names if header.count(name) > 1]:
-            raise UserError(f"two columns are called {twice[0]}. Rename or remove one.")
+        header = _header(start, split, columns)
     except UserError as error:
-        raise UserError(f"{where}: {error}") from error
-    width = max(index for index, name in enumerate(header) if name) + 1
-    for number, line in chain(body, rows):
+        raise UserError(f"{path}:{first}: {error}") from error
+    roles, quoting = roles_of(tuple(header), columns), uses_quoting(split, delimiter, audio)
+    width = len(header) if start.header is None else max(index for index, name in enumerate(header) if name) + 1
+    for number, line in chain(opening, rows):
         cells = split_cells(line, delimiter, None if quoting else len(header))
         cells = [unquote(cell, delimiter, quoting) for cell in cells]
         if cells == start.header or (_is_aside(line) and not finder.finds(cells[min(audio, len(cells) - 1)])):
             continue
-        if any(cells[len(header) if start.header is None else width :]):
+        if any(cells[width:]):
             fault = f"{len(cells)} cells, where {width} are expected. Put a text that holds {delimiter!r} in quotes."
             yield Problem("error", f"{path}:{number}", fault)
         else:
             yield record_of(f"{path}:{number}", dict(zip(header, cells, strict=False)), roles, finder)
-
-
-def _is_aside(line: str) -> bool:
-    return line.startswith(("# ", "sep="))
