@@ -70,13 +70,16 @@ def test_speakers_that_differ_only_in_spelling_are_named(tmp_path):
     assert '"ann" and "Ann"' in problem["message"]
 
 
-def test_audio_in_both_training_and_validation_is_named(tmp_path):
+def test_audio_in_both_training_and_validation_is_named_by_check_and_by_train(cli, tmp_path):
     train = manifest_of(tmp_path, [(hiss(seed=n), "Hello.") for n in (0, 1)])
     valid = manifest_of(tmp_path, [(hiss(seed=n), "Hello.") for n in (2, 3)], "valid.jsonl")
     shutil.copy(tmp_path / "train.jsonl0.wav", tmp_path / "valid.jsonl1.wav")
     (problem,) = vocable.check("csm", train, settings={"data.valid": valid})["problems"]
     assert problem["where"] == f"{valid}:2"
     assert f"overlaps training: the same audio is in {train}:1" in problem["message"]
+    settings = ["preset=tiny", "codebooks=2", "train.steps=1", "samples=0"]
+    trained = cli("train", "csm", *settings, "--data", train, "--valid", valid, "--out", tmp_path / "run")
+    assert (trained.code, problem["message"] in trained.err) == (0, True)
 
 
 def test_train_refuses_with_the_errors_that_check_lists(cli, tmp_path):

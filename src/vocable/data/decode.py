@@ -5,11 +5,14 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 import soundfile
 
+from vocable.console import note
 from vocable.data.damage import is_cut_short, is_joined
 from vocable.data.embedded import with_data
 from vocable.data.records import Clip
@@ -61,6 +64,11 @@ class _Sndfile:
         return samples
 
 
+@cache
+def _note_slow(path: Path) -> None:
+    note(f"{path} is decoded from its start for each of its parts, which is slow. FLAC or M4A would not be.")
+
+
 class _Ffmpeg:
     def __init__(self, av: Any, container: Any, clip: Clip) -> None:
         if not container.streams.audio or container.streams.audio[0].codec_context is None:
@@ -72,6 +80,8 @@ class _Ffmpeg:
         if self._seekable:
             self.length = round(stream.duration * stream.time_base * self.rate)
         else:  # Browsers record WebM with no length, and raw AAC has only an estimate.
+            if clip.offset:
+                _note_slow(clip.path)
             self._packets = [packet for packet in container.demux(stream) if packet.size]
             self.length = sum(frame.samples for frame in self._frames())
 
