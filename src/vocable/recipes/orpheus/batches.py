@@ -10,8 +10,8 @@ from vocable.data.corpus import SpeechCorpus, StoredTurn
 from vocable.data.problems import Problem
 from vocable.engine.stage import Batch
 from vocable.nn.packing import Packing
-from vocable.recipes.csm.batches import windows
 from vocable.recipes.orpheus.layout import Layout, Marker, Row, Vocabulary, join
+from vocable.recipes.speech.windows import windows
 
 
 def too_long(where: str, length: int, limit: int) -> Problem:
