@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 from abc import abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -10,7 +11,15 @@ import torch
 
 from vocable import hub
 from vocable.errors import UserError
+from vocable.nn.weights import read_tensors
 from vocable.tokens.codec import Codec
+
+
+def _weights_digest(files: Sequence[Path]) -> str:
+    """Of the values alone: one codec comes under several names and file formats, and inside other checkpoints."""
+    tensors = (tensor for path in files if path.suffix != ".json" for tensor in read_tensors(path).values())
+    digests = {hashlib.sha256(tensor.float().contiguous().numpy().tobytes()).digest() for tensor in tensors}
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:16]
 
 
 class PretrainedCodec(Codec):
@@ -30,11 +39,7 @@ class PretrainedCodec(Codec):
         if codebooks is not None and codebooks > available:
             raise UserError(f"codebooks={codebooks}, but {self.name} has only {available}.")
         self.codebooks = codebooks or available
-        digest = hashlib.sha256()
-        for path in self._files:
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        self.identity = f"{self.name}-{digest.hexdigest()[:16]}-{self.codebooks}"
+        self.identity = f"{self.name}-{_weights_digest(self._files)}-{self.codebooks}"
 
     @abstractmethod
     def load_model(self, folder: Path) -> int:

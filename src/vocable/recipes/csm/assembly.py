@@ -40,10 +40,11 @@ def _from_scratch(settings: CsmSettings, codec: Codec) -> Description:
 def build_stage(settings: CsmSettings, corpora: Corpora, base: ModelFolder | None) -> CsmStage:
     codec = corpora.codec
     start = base.describe(settings.model.tokenizer) if base else _from_scratch(settings, codec)
-    if codec.codebook_size + start.layout.code_offset > start.architecture.audio_vocab_size:
+    shapes = start.architecture
+    if codec.codebooks != shapes.codebooks or codec.codebook_size + start.layout.code_offset > shapes.audio_vocab_size:
         raise UserError(
-            f"The codec has {codec.codebook_size} codes a codebook, and model.base only "
-            f"{start.architecture.audio_vocab_size}. Set codec_path to the codec that it was trained with."
+            f"The codec has {codec.codebooks} codebooks of {codec.codebook_size}, and model.base {shapes.codebooks} "
+            f"of {shapes.audio_vocab_size}. Set codec_path to the codec that it was trained with."
         )
     train = {MAIN: corpora.train, **corpora.mix}
     speakers = with_speakers(start.layout.speakers, (name for corpus in train.values() for name in corpus.speakers()))

@@ -23,7 +23,7 @@ from vocable.recipes.csm.config import LLAMA_TOKENIZER, Architecture, CsmSpeakCo
 from vocable.recipes.csm.layout import Layout
 from vocable.recipes.csm.model import CsmModel
 from vocable.recipes.speech.prompts import ContextTurn
-from vocable.tokens.codec import CODEC_FOLDER, Codec, open_codec
+from vocable.tokens.codec import CODEC_FOLDER, Codec, open_codec, saved_codec
 from vocable.tokens.mimi import MimiCodec
 from vocable.tokens.text import read_tokenizer
 
@@ -86,6 +86,8 @@ class ModelFolder:
             index = self._config.get("transformers_weights", "")
             shards = set(read_json(path / index)["weight_map"].values()) if index.endswith(".json") else None
             path = hub.fetch(name, sorted(shards or ["*.safetensors"]), revision=hub.revision_of(path))
+            if not any(path.glob("*.safetensors")):
+                path = hub.fetch(name, published.WEIGHT_FILES, revision=hub.revision_of(path))
         self.path = path
 
     def _tensors(self) -> dict[str, torch.Tensor]:
@@ -137,6 +139,8 @@ class ModelFolder:
         """Ours hold their codec. A published model uses `source`, else the Mimi inside it, else the hub's."""
         if self._metadata:
             return open_codec(self.path, device)
+        if source and saved_codec(holder := model_folder(Path(source))):
+            return open_codec(holder, device)
         prefix, codebooks = published.CODEC_PREFIX, self._architecture().codebooks
         inside = {name.removeprefix(prefix): item for name, item in self._tensors().items() if name.startswith(prefix)}
         if source or not inside:

@@ -15,7 +15,7 @@ from vocable.recipes.csm.config import BACKBONE_1B, DECODER_100M, Architecture
 CODEC_PREFIX = "codec_model."
 
 _FLAVORS = {"llama-1B": BACKBONE_1B, "llama-100M": DECODER_100M}
-_WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "ckpt.pt")
+WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "ckpt.pt")
 
 _FROM_SESAME = (
     (".attn.output_proj.", ".self_attn.o_proj."),
@@ -50,10 +50,10 @@ def layout_of(config: Mapping[str, Any]) -> str | None:
 
 def weights_file(folder: Path, config: Mapping[str, Any]) -> Path:
     """A repository that holds two layouts names transformers' own under `transformers_weights`."""
-    for name in filter(None, (config.get("transformers_weights"), *_WEIGHT_FILES)):
+    for name in filter(None, (config.get("transformers_weights"), *WEIGHT_FILES)):
         if (folder / name).is_file():
             return folder / name
-    raise UserError(f"{folder} has no weights: expected one of {', '.join(_WEIGHT_FILES)}.")
+    raise UserError(f"{folder} has no weights: expected one of {', '.join(WEIGHT_FILES)}.")
 
 
 def _stack(config: Mapping[str, Any], default_theta: float) -> dict[str, Any]:
