@@ -1,6 +1,6 @@
 """How much does the builtin codec cost in intelligibility? Whisper hears held-out clips before and after it.
 
-    python benchmarks/codec_round_trip.py TRAIN HELD_OUT [--asr openai/whisper-base]
+python benchmarks/codec_round_trip.py TRAIN HELD_OUT [--asr openai/whisper-base]
 """
 
 import argparse

@@ -3,6 +3,7 @@ import json
 import multiprocessing
 import os
 import random
+import shutil
 import signal
 import time
 
@@ -144,6 +145,19 @@ def test_a_checkpoint_of_a_later_format_is_not_taken_for_a_damaged_one(toy):
     with pytest.raises(UserError, match="Upgrade Vocable"):
         toy("run")
     assert path.exists()
+
+
+def test_a_model_is_not_replaced_once_its_checkpoints_are_deleted(toy):
+    run = toy("run")
+    result = toy.result
+    shutil.rmtree(run / "checkpoints")
+    before = snapshot(run), curve(run)
+    toy("run")
+    assert toy.result == result
+    for change in ({"steps": 20}, {"lr": 0.1}):
+        with pytest.raises(UserError, match="another --out"):
+            toy("run", **change)
+    assert (snapshot(run), curve(run)) == before
 
 
 def test_a_full_disk_harms_no_saved_state(toy, monkeypatch):

@@ -167,7 +167,7 @@ def test_stages_share_the_steps_and_one_numbering_even_when_extended(toy):
     toy("run", {"model.stages": 2}, steps=12)
     assert [line["step"] for line in logged(run)] == list(range(1, 13))
     assert [line["stage"] for line in logged(run)] == ["main"] * 4 + ["second"] * 4 + ["main"] * 2 + ["second"] * 2
-    assert {path.name for path in (run / "model").iterdir()} == {"main.safetensors", "second.safetensors"}
+    assert {path.stem for path in (run / "model").glob("*.safetensors")} == {"main", "second"}
 
 
 def test_tensorboard_and_the_samples_folder_get_what_was_logged(toy):

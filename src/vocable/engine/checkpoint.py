@@ -43,6 +43,13 @@ def _model_tensors(trainer: Trainer) -> Iterator[tuple[str, torch.Tensor]]:
     yield from ((name, buffer) for name, buffer in model.named_buffers() if name in persistent)
 
 
+def _frozen_mark(trainer: Trainer) -> int:
+    """Tells one base model from another by the first value of each frozen weight, which the first rank always holds."""
+    frozen = [local_part(item.detach()) for item in trainer.model.parameters() if not item.requires_grad]
+    firsts = [value for weight in frozen for value in weight.flatten()[:1].bfloat16().tolist()]
+    return zlib.crc32(repr(firsts).encode())
+
+
 def save_checkpoint(trainer: Trainer, folder: Path, state: dict[str, Any], config: str) -> None:
     """Every rank writes its part aside; the folder gets its name once all have."""
     ranks, partial = trainer.ranks, partial_path(folder)
@@ -64,7 +71,8 @@ def save_checkpoint(trainer: Trainer, folder: Path, state: dict[str, Any], confi
     def finish(files: dict[str, int]) -> None:
         with write_errors(folder):
             (partial / CONFIG).write_text(config, encoding="utf-8")
-            write_metadata(partial / STATE, {**state, "scaler": trainer.scaler.state_dict(), "files": files})
+            ours = {"scaler": trainer.scaler.state_dict(), "frozen": _frozen_mark(trainer), "files": files}
+            write_metadata(partial / STATE, {**state, **ours})
             commit(partial, folder)
 
     ranks.first(lambda: remove(partial))
@@ -84,7 +92,7 @@ class Checkpoint:
     @classmethod
     def open(cls, folder: Path) -> "Checkpoint":
         state = read_metadata(folder / STATE)
-        if not {"files", "step", "stage", "progress"} <= state.keys():
+        if not {"files", "frozen", "scaler", "step", "stage", "progress"} <= state.keys():
             raise UserError(f"{folder / STATE} is damaged.")
         return cls(folder, state)
 
@@ -96,6 +104,8 @@ class Checkpoint:
 
     def load(self, trainer: Trainer) -> None:
         """Each rank reads only the rows that it holds."""
+        if trainer.ranks.is_first and self.state["frozen"] != _frozen_mark(trainer):
+            raise UserError(f"The base model's weights have changed since {self.folder} was saved. Put them back.")
         with ExitStack() as stack, torch.no_grad():
             paths = [self.folder / name for name in sorted(self.state["files"])]
             files = [stack.enter_context(safe_open(path, "pt")) for path in paths]

@@ -8,6 +8,9 @@ from vocable.config import Config, Free
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
 
+ORIGIN_FILE = "training.json"
+"""In a model folder: the preset that it was trained with."""
+
 BUDGET_KEYS = ("steps", "epochs", "minutes", "stage_steps")
 
 

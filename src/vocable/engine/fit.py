@@ -66,12 +66,14 @@ def fit(
     ranks: Ranks,
     *,
     render: Callable[[TrainConfig], str],
+    preset: str | None = None,
     earlier: TrainConfig | None = None,
     resume: Path | None = None,
 ) -> dict[str, Any]:
     """Train what is left of the run, and say how it stands.
 
     `render` gives the text of config.yaml for the resolved `config`; `earlier` is the one that the run has saved.
+    `preset` is recorded with the model, for runs that start from it.
     """
     for stage in stages:
         check_selection(stage, config)
@@ -86,20 +88,24 @@ def fit(
         Plan(stage.train, config.seed, config.tokens_per_step).check_mix(budgets[stage.name])
     several = len(stages) > 1
     config = config.model_copy(update={"steps": sum(budgets.values()), "stage_steps": budgets if several else None})
-    text = render(config)
-    ranks.first(lambda: write_text(run.config, text))
-    results = ranks.first(run.read_results)
-    has_model = ranks.first(run.model.is_dir)
+    results = ranks.first(lambda: run.read_results() if run.model.is_dir() else {})
 
     def is_finished(name: str) -> bool:
         result, start = results.get(name), starts.get(name)
-        if not (has_model and result and start and result["checkpoint"] == start.state["step"]):
+        if not result or (start and result["checkpoint"] != start.state["step"]):
             return False
         gave_up = result["stopped_early"] and config.patience is not None
         return budgets[name] <= (result["budget"] if gave_up else result["steps"])
 
     left = [stage for stage in stages if not is_finished(stage.name)]
-    step = max((start.state["step"] for start in starts.values()), default=0)
+    if any(stage.name in results and stage.name not in starts for stage in left):
+        raise UserError(
+            f"{run.path} has a model but no sound checkpoint to go on from, and starting again would replace it. "
+            f"Choose another --out, with model.base={run.path} to start from its weights."
+        )
+    text = render(config)
+    ranks.first(lambda: write_text(run.config, text))
+    step = sum(_taken(starts[name]) if name in starts else results.get(name, {}).get("steps", 0) for name in budgets)
     finished = True
     if not left:
         note(f"{run.path} is finished. To train further, raise train.steps, train.epochs or train.minutes.")
@@ -109,7 +115,7 @@ def fit(
         needs = {name: start.state["needs"] for name, start in starts.items()}
         try:
             with stop_requests() as stop:
-                session = Session(run, text, trackers[0] if trackers else None, stop, step, needs, several)
+                session = Session(run, text, preset, trackers[0] if trackers else None, stop, step, needs, several)
                 for stage in left:
                     finished, results[stage.name] = _fit_stage(
                         stage, config, ranks, session, budgets[stage.name], starts.get(stage.name)

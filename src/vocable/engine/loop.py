@@ -13,12 +13,14 @@ from vocable.console import note, progress, warn
 from vocable.data.plan import Position
 from vocable.engine.budget import evaluation_interval
 from vocable.engine.checkpoint import Checkpoint, save_checkpoint
+from vocable.engine.config import ORIGIN_FILE
 from vocable.engine.evaluation import Best, evaluate, watched_metric
 from vocable.engine.run_folder import RunFolder
 from vocable.engine.schedule import learning_rate
 from vocable.engine.trackers import Tracker
 from vocable.engine.trainer import Trainer, diverged, means
 from vocable.errors import UserError
+from vocable.files import write_metadata
 
 _BATCHES_PER_READING = 8
 """On an accelerator, results are read back after about this many micro-batches, so that it never runs dry."""
@@ -31,6 +33,7 @@ class Session:
 
     run: RunFolder
     config_text: str
+    preset: str | None
     tracker: Tracker | None
     stop: threading.Event
     step: int
@@ -198,6 +201,7 @@ class StageLoop:
             def write() -> None:
                 with self.session.run.new_model_files() as folder:
                     self.stage.save_model(model, folder)
+                    write_metadata(folder / ORIGIN_FILE, {"preset": self.session.preset})
 
             self.trainer.ranks.first(write)
         best = {"metric": watched_metric(self.config), "value": self.best.value, "step": self.best.step}

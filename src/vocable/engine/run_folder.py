@@ -88,6 +88,9 @@ class RunFolder:
         """Newest first."""
         return sorted(self.checkpoints.glob("step-*"), reverse=True)
 
+    def has_trained(self) -> bool:
+        return bool(self.checkpoint_folders()) or self.model.is_dir()
+
     def _set_aside(self, paths: Sequence[Path], reason: str) -> Path:
         """Move checkpoints out of the way. They are never deleted: that is for the user."""
         parent = self.path / "set-aside"
@@ -115,7 +118,7 @@ class RunFolder:
                 damaged[folder] = error
         if damaged:
             target = self._set_aside(list(damaged), "damaged")
-            then = "Falling back to the checkpoint before" if found else "None is sound, so training starts again"
+            then = "Falling back to the checkpoint before" if found else "No sound checkpoint is left"
             warn("\n".join([*map(str, damaged.values()), f"{then}. The damaged files are now in {target}."]))
         return found
 

@@ -51,7 +51,8 @@ def default_capacity(device: torch.device, tokens_per_step: int, ranks: int) -> 
 
 
 def _on(device: torch.device, inputs: dict[str, Any]) -> dict[str, Any]:
-    return {name: item.to(device, non_blocking=True) if hasattr(item, "to") else item for name, item in inputs.items()}
+    ahead = device.type == "cuda"  # MPS may read a source that has been freed by then.
+    return {name: item.to(device, non_blocking=ahead) if hasattr(item, "to") else item for name, item in inputs.items()}
 
 
 def _pinned(batch: Batch) -> Batch:

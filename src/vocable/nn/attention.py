@@ -66,6 +66,11 @@ def _say_once(message: str) -> None:
     note(message)
 
 
+@torch.compiler.assume_constant_result
+def _is_ampere_or_later() -> bool:
+    return torch.cuda.get_device_capability()[0] >= 8
+
+
 def _has_varlen_kernel(query: torch.Tensor, dropout: float) -> bool:
     return (
         query.is_cuda
@@ -73,7 +78,7 @@ def _has_varlen_kernel(query: torch.Tensor, dropout: float) -> bool:
         and not dropout
         and query.shape[3] % 8 == 0
         and query.shape[3] <= 256
-        and torch.cuda.get_device_capability(query.device)[0] >= 8
+        and _is_ampere_or_later()
     )
 
 

@@ -4,10 +4,12 @@ import os
 from pathlib import Path
 
 from vocable.config import Layer, merge, read_yaml, respell, validate
-from vocable.engine.config import BUDGET_KEYS
+from vocable.console import note
+from vocable.engine.config import BUDGET_KEYS, ORIGIN_FILE
 from vocable.errors import UserError
+from vocable.files import read_metadata
 from vocable.recipes import RECIPES, get_recipe
-from vocable.recipes.base import Recipe, Settings
+from vocable.recipes.base import Recipe, Settings, model_folder
 
 
 def _with_one_budget(layers: list[Layer]) -> list[Layer]:
@@ -41,6 +43,15 @@ def _with_absolute_paths(layer: Layer, parent: str = "") -> Layer:
     }
 
 
+def _preset_of_base(given: Layer) -> str | None:
+    """A model of ours is fine-tuned with the learning rate, conditioning and sampling that suit its size."""
+    base = given["model"].get("base") if isinstance(given.get("model"), dict) else None
+    if not isinstance(base, str) or not os.path.isdir(folder := os.path.expanduser(base)):
+        return None
+    origin = model_folder(Path(folder)) / ORIGIN_FILE
+    return read_metadata(origin).get("preset") if origin.is_file() else None
+
+
 def resolve_settings(
     source: str, overrides: Layer, *, data: str | None = None, valid: str | None = None
 ) -> tuple[Recipe, Settings]:
@@ -57,6 +68,9 @@ def resolve_settings(
         raise UserError(f"{source} does not name its recipe. Add a line such as `recipe: csm`.")
     recipe = get_recipe(str(given["recipe"]).lower())
     preset = None if given.get("preset") is None else str(given["preset"]).lower()
+    if "preset" not in given and (inherited := _preset_of_base(given)) in recipe.presets:
+        preset = inherited
+        note(f"Using preset={preset}, as model.base did. Set preset=null for the recipe's plain defaults.")
     if preset is not None and preset not in recipe.presets:
         raise UserError(f"{recipe.name} has no preset '{preset}'. Choose from: {', '.join(recipe.presets)}.")
     file, overrides = respell(recipe.settings, file), respell(recipe.settings, overrides)

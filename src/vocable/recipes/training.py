@@ -83,7 +83,7 @@ def _train(request: Request) -> dict[str, Any]:
 
         def claim() -> Settings | None:
             stack.enter_context(run.claimed())
-            return _earlier_settings(settings, run.config, bool(run.checkpoint_folders()), resume)
+            return _earlier_settings(settings, run.config, run.has_trained(), resume)
 
         earlier = ranks.first(claim)
         stages = recipe.stages(settings, run.store, ranks)
@@ -95,6 +95,7 @@ def _train(request: Request) -> dict[str, Any]:
             run,
             ranks,
             render=lambda train: to_yaml(settings.model_copy(update={"train": train})),
+            preset=settings.preset,
             earlier=earlier.train if earlier else None,
             resume=resume,
         )

@@ -126,3 +126,21 @@ def test_compiled_varlen_training_follows_the_cpu(model, published):
     torch.testing.assert_close(losses, expected, rtol=0.02, atol=0, check_device=False)
     for ours, plain in zip(fast.parameters(), model.parameters(), strict=True):
         assert torch.cosine_similarity(ours.grad.cpu().flatten(), plain.grad.flatten(), 0) > 0.98
+
+
+def test_fixed_size_packs_compile_once_into_whole_graphs(model, monkeypatch):
+    """The CUDA path, traced on the CPU with a stand-in for the kernel."""
+    graphs = []
+
+    def record(graph, _):
+        graphs.append(graph)
+        return graph.forward
+
+    monkeypatch.setattr("vocable.nn.attention._has_varlen_kernel", lambda *_: True)
+    monkeypatch.setattr("vocable.nn.attention.varlen_attn", lambda query, *_, **__: query)
+    torch.compiler.reset()
+    for block in model.blocks():
+        block.compile(dynamic=False, fullgraph=True, backend=record)
+    for rows in (ROWS, ROWS[1:], ROWS[:1]):
+        model(**pack(rows, randoms(), 0.25, 256, 2048).inputs)
+    assert len(graphs) == 2  # One for the backbone's blocks, and one for the decoder's.

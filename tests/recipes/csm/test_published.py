@@ -107,3 +107,18 @@ def test_lora_trains_only_adapters_and_loads_merged_to_the_same_loss(reference, 
     losses = [loss for _, loss in curve(tmp_path, "valid/loss")]
     assert losses[-1] < losses[0]
     assert vocable.evaluate(tmp_path, tones, settings={"prompts": 0})["loss"] == pytest.approx(losses[-1], rel=1e-4)
+
+
+def test_a_store_of_the_separate_mimi_serves_a_base_with_the_same_mimi_inside(reference, published, tones, tmp_path):
+    reference.codec_model.save_pretrained(tmp_path / "mimi")
+    vocable.prepare("csm", tones, out=tmp_path / "store", settings={"codec_path": tmp_path / "mimi"})
+    vocable.train("csm", data=tmp_path / "store", out=tmp_path / "run", settings={**QUICK, "model.base": published})
+    assert len(curve(tmp_path / "run")) == 2
+
+
+def test_lora_does_not_resume_on_another_base(published, tones, tmp_path):
+    settings = {**QUICK, "model.base": shutil.copytree(published, tmp_path / "base"), "lora.rank": 2}
+    vocable.train("csm", data=tones, out=tmp_path / "run", settings=settings)
+    edit_weights(tmp_path / "base", lambda tensors: tensors["lm_head.weight"].mul_(2))
+    with pytest.raises(UserError, match="base model's weights have changed"):
+        vocable.train("csm", data=tones, out=tmp_path / "run", settings=settings | {"train.steps": 3})

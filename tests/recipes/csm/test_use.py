@@ -101,7 +101,8 @@ def test_context_and_the_saved_reference_come_before_the_text(run, tones, prompt
 
 def test_fine_tuning_a_run_keeps_its_codec_and_voices_and_adds_new_ones(run, tones, tmp_path):
     manifest = write_jsonl(tmp_path / "new.jsonl", [{**row, "speaker": "abe"} for row in read_jsonl(tones)[:4]])
-    vocable.train("csm", data=manifest, out=tmp_path / "tuned", settings=QUICK | {"model.base": run})
+    vocable.train("csm", data=manifest, out=tmp_path / "tuned", settings={"model.base": run, "train.steps": 1})
+    assert "preset: tiny" in (tmp_path / "tuned" / "config.yaml").read_text()
     assert saved_codec(tmp_path / "tuned" / "model") == saved_codec(run / "model")
     assert json.loads((tmp_path / "tuned/model/vocable.json").read_text())["speakers"] == {"ann": 0, "bob": 1, "abe": 2}
     with pytest.raises(UserError, match=r"codec=mimi, but model\.base has codec=builtin"):

@@ -50,6 +50,8 @@ class Speech:
         """Write a 16-bit WAV file."""
         if Path(path).expanduser().is_dir():
             raise UserError(f"{path} is a folder. Give a file name, such as {Path(path) / 'speech.wav'}.")
+        if Path(path).suffix.lower() in (".mp3", ".flac", ".ogg", ".opus", ".m4a"):
+            warn(f"{path} is written as WAV, whatever its name says.")
         write_wav(Path(path).expanduser(), self.audio, self.sample_rate)
 
     def summary(self) -> dict[str, Any]:
