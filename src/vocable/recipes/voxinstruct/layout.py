@@ -44,7 +44,7 @@ class Vocabulary:
 
 def language_code(name: str | None) -> str:
     """`en-US` and `EN` are `en`, and so is a record that names no language."""
-    return re.split("[-_]", (name or "").strip().lower())[0] or "en"
+    return re.split("[-_.]", unicodedata.normalize("NFKC", name or "").strip().lower())[0] or "en"
 
 
 def says(speaker: str, text: str) -> str:
