@@ -52,6 +52,14 @@ def mimi_folder(tmp_path_factory):
 
 
 @pytest.fixture
+def no_hub(monkeypatch):
+    def refuse(name, **_):
+        raise OSError("no network")
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", refuse)
+
+
+@pytest.fixture
 def cli(monkeypatch, capsys):
     """Run a command in this process. The result has `code`, `out`, `err` and `json`."""
     from tests.support.commands import Outcome

@@ -39,14 +39,6 @@ def prompts(monkeypatch):
     return seen
 
 
-@pytest.fixture
-def no_hub(monkeypatch):
-    def refuse(name, **_):
-        raise OSError("no network")
-
-    monkeypatch.setattr("huggingface_hub.snapshot_download", refuse)
-
-
 def test_both_losses_are_logged_on_a_held_out_split_with_samples(run):
     assert all(line["loss"] == pytest.approx(line["backbone_loss"] + line["decoder_loss"]) for line in logged(run))
     assert {"valid/backbone_loss", "valid/decoder_loss", "valid/stop_rate"} <= logged(run, "valid/loss")[0].keys()

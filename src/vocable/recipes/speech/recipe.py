@@ -12,7 +12,18 @@ from vocable.recipes.speech.settings import SpeechSettings
 from vocable.tokens.codec import Codec, saved_codec
 
 if TYPE_CHECKING:
+    from vocable.data.corpus import SpeechCorpus
     from vocable.recipes.speech.corpora import CodecChoice, Corpora
+
+
+def store_summary(corpus: "SpeechCorpus", codec: Codec) -> dict[str, Any]:
+    return {
+        "store": str(corpus.folder),
+        "records": len(corpus),
+        "seconds": corpus.frames() / codec.frame_rate,
+        "speakers": corpus.speakers(),
+        "codec": codec.name,
+    }
 
 
 class SpeechRecipe(Recipe):
@@ -53,13 +64,7 @@ class SpeechRecipe(Recipe):
         if is_store(settings.data.train):
             raise UserError(f"{settings.data.train} is a store already. Give it to `vocable train` as --data.")
         corpus, codec = prepare_store(settings, self.codec_choice(settings), store, ranks)
-        return {
-            "store": str(store),
-            "records": len(corpus),
-            "seconds": corpus.frames() / codec.frame_rate,
-            "speakers": corpus.speakers(),
-            "codec": codec.name,
-        }
+        return store_summary(corpus, codec)
 
     def corpora(self, settings: Any, stores: Path, ranks: Ranks, mixed: bool = True) -> "Corpora":
         """The run's data, prepared. With `mixed`, the sources of `data.mix` are read as speech too."""
