@@ -45,11 +45,7 @@ def test_codes_do_not_depend_on_the_batch(folder):
     assert [codes.tolist() for codes in together] == [codec.encode([waveform])[0].tolist() for waveform in waveforms]
 
 
-def test_a_saved_codec_opens_again_and_the_published_one_downloads_only_when_used(folder, tmp_path, monkeypatch):
-    def offline(*_, **__):
-        raise OSError("offline")
-
-    monkeypatch.setattr("huggingface_hub.snapshot_download", offline)
+def test_a_saved_codec_opens_again_and_the_published_one_downloads_only_when_used(folder, tmp_path, no_hub):
     for name, source in {"local": str(folder), "published": None}.items():
         codec = EncodecCodec.pretrained(source, 4, CPU)
         codec.save(tmp_path / name / CODEC_FOLDER)

@@ -19,11 +19,3 @@ def small_run(tones_store, tmp_path_factory):
     run = tmp_path_factory.mktemp("voxinstruct") / "run"
     vocable.train("voxinstruct", data=tones_store, out=run, settings=SMALL)
     return run
-
-
-@pytest.fixture
-def no_hub(monkeypatch):
-    def refuse(name, **_):
-        raise OSError("offline")
-
-    monkeypatch.setattr("huggingface_hub.snapshot_download", refuse)

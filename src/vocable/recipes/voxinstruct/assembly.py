@@ -16,6 +16,7 @@ from vocable.errors import UserError, require
 from vocable.ranks import Ranks
 from vocable.recipes.sources import MAIN, VALID, check_mix_names
 from vocable.recipes.speech.corpora import CodecChoice, Corpora, choose_codec, prepare_corpora, prepare_store
+from vocable.recipes.speech.recipe import store_summary
 from vocable.recipes.voxinstruct.config import CODEBOOKS, STAGES, Architecture, VoxInstructSettings
 from vocable.recipes.voxinstruct.folder import Description, SavedModel, read_folder
 from vocable.recipes.voxinstruct.layout import Layout, language_code
@@ -69,14 +70,7 @@ class Assembly:
             corpus, codec = prepare_store(self._settings, self.codec_choice, store, self._ranks)
         if (units := self._units(data, corpus)) is not None:
             self._unit_stores.add(data, corpus, units)
-        return {
-            "store": str(store),
-            "records": len(corpus),
-            "seconds": corpus.frames() / codec.frame_rate,
-            "speakers": corpus.speakers(),
-            "codec": codec.name,
-            "units": units.codebook_size if units else None,
-        }
+        return {**store_summary(corpus, codec), "units": units.codebook_size if units else None}
 
     def _corpora(self, stores: Path) -> tuple[Corpora, Units | None]:
         def readable(path: str | None, name: str) -> str | None:
