@@ -157,6 +157,9 @@ class BuiltinCodec(Codec):
         with torch.autocast("cpu", enabled=False):
             return self._mel.synthesize(frames.reshape(-1, self._mel.bands))
 
+    def code_vectors(self) -> torch.Tensor:
+        return self._centroids
+
     def write(self, folder: Path) -> dict[str, Any]:
         save_file({"mean": self._mean, "centroids": self._centroids}, folder / "builtin.safetensors")
         return {"sample_rate": self.sample_rate}

@@ -42,6 +42,10 @@ class Codec(ABC):
     @abstractmethod
     def decode(self, codes: np.ndarray) -> np.ndarray: ...
 
+    def code_vectors(self) -> "torch.Tensor | None":
+        """[codebooks, size, width], for a codec whose frame is the sum of its codes' vectors in a spectral space."""
+        return None
+
     @abstractmethod
     def write(self, folder: Path) -> dict[str, Any]:
         """Write any weights into `folder`, and return the rest of what `read` needs."""

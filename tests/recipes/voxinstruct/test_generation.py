@@ -135,3 +135,18 @@ def test_nar_fixes_the_most_confident_positions_first_and_gives_only_codes(passe
     for codes, row, prompt in zip(fill_codebooks(model, rows, prompts, passes), rows, prompts, strict=True):
         assert codes.tolist() == fill_by_training_passes(model, row, prompt, passes).tolist()
         assert 0 <= codes.min() <= codes.max() < 12
+
+
+def test_given_the_codecs_vectors_nar_takes_the_code_with_the_least_expected_error():
+    layout, random = tiny_layout(codebooks=2), np.random.default_rng(0)
+    model, vectors = lively_model("nar", layout), torch.from_numpy(random.normal(size=(2, 12, 3))).float()
+    tokens, first = layout.sequence(1, np.array([3]), random.integers(12, size=(30, 2)))
+    tokens[first:, 1] = 0
+    frames = np.arange(first, first + 30)
+    row = Row([4], tokens, first, frames, frames)
+    inputs = nar_batch([row], layout.shapes).inputs
+    del inputs["labels"], inputs["mask_ratios"]
+    shares = model.logits(**inputs)[:, :12].softmax(1)
+    expected_errors = shares @ torch.cdist(vectors[1], vectors[1]).square()
+    [codes] = fill_codebooks(model, [row], [0], 1, vectors)
+    assert codes[:, 1].tolist() == expected_errors.argmin(1).tolist() != shares.argmax(1).tolist()

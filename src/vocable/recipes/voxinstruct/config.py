@@ -96,6 +96,8 @@ class InstructSpeakConfig(SpeakConfig):
     """The three guidance scales. 1 is no guidance."""
     nar_passes: int = Field(8, ge=1, le=1024)
     """For each codebook after the first."""
+    nar_central: bool = True
+    """With the builtin codec, take the code nearest to the expected sound. Other codecs take the likeliest code."""
     vocos: str | None = None
     """A hub id or folder of Vocos, to decode EnCodec's codes with."""
 

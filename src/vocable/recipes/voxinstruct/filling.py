@@ -9,6 +9,7 @@ import torch
 from vocable.recipes.voxinstruct.batches import Row, arrange
 from vocable.recipes.voxinstruct.layout import HIDDEN
 from vocable.recipes.voxinstruct.model import NarModel
+from vocable.tokens.builtin import nearest
 
 
 def fixed_after(done: int, passes: int, count: int) -> int:
@@ -17,10 +18,14 @@ def fixed_after(done: int, passes: int, count: int) -> int:
 
 
 @torch.no_grad()
-def fill_codebooks(model: NarModel, rows: Sequence[Row], prompts: Sequence[int], passes: int) -> list[np.ndarray]:
+def fill_codebooks(
+    model: NarModel, rows: Sequence[Row], prompts: Sequence[int], passes: int, vectors: torch.Tensor | None = None
+) -> list[np.ndarray]:
     """Each row's codes [frames, codebooks] after its prompt, greedily and unguided.
 
     Rows are whole sequences. Of the frames after the first `prompts[row]`, only the first codebook is read.
+    With the codec's `vectors`, a position takes the code nearest to its expected vector. Where the model is unsure,
+    the likeliest code is little better than a random one, and adds noise; this one has the least expected error.
     """
     ids, device = model.vocabulary, model.heads.device
     arranged, starts = arrange(rows, model.shapes)
@@ -36,12 +41,16 @@ def fill_codebooks(model: NarModel, rows: Sequence[Row], prompts: Sequence[int],
     for codebook in range(1, model.shapes.codebooks):
         column = tokens[:, codebook]
         head = model.heads[codebook - 1, : model.shapes.codebook_size]
+        book = None if vectors is None else vectors[codebook].to(device)
         for done in range(passes):
             gains = [fixed_after(done + 1, passes, b - a) - fixed_after(done, passes, b - a) for a, b in spans]
             if not any(gains):
                 continue
             states = model.states(tokens, codebooks=torch.full_like(column, codebook), **inputs)
-            confidence, codes = (states @ head.T).float().softmax(-1).max(-1)
+            shares = (states @ head.T).float().softmax(-1)
+            confidence, codes = shares.max(-1)
+            if book is not None:
+                codes = nearest(shares @ book, book)
             confidence = confidence.masked_fill(column != HIDDEN, -1.0)
             for (first, end), gain in zip(spans, gains, strict=True):
                 chosen = first + confidence[first:end].topk(gain).indices

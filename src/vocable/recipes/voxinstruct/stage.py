@@ -18,7 +18,6 @@ from vocable.nn.weights import assign_weights
 from vocable.recipes.sources import MAIN, VALID, make_source
 from vocable.recipes.voxinstruct.batches import ACCURACIES, NO_DROPS, Row, ar_row, nar_batch, nar_row, scored_batch
 from vocable.recipes.voxinstruct.config import STAGES, VoxInstructSettings
-from vocable.recipes.voxinstruct.filling import fill_codebooks
 from vocable.recipes.voxinstruct.folder import Description, SavedModel, write_folder
 from vocable.recipes.voxinstruct.layout import Layout
 from vocable.recipes.voxinstruct.model import MODELS, InstructedModel
@@ -123,7 +122,8 @@ class NarStage(InstructedStage):
         items = [utterances[number * len(utterances) // count] for number in range(count)]
         texts = self._layout.text_tokens([item.instructions[0] for item in items])
         rows = [Row(text, item.tokens, item.first_frame) for text, item in zip(texts, items, strict=True)]
-        filled = fill_codebooks(model, rows, [0] * count, self._description.generate.nar_passes)
+        voice = InstructedVoice(None, model, self._description, device)
+        filled = voice._fill(rows, [0] * count, self._description.generate)
         sounds = [Sound(codec.decode(codes), codec.sample_rate) for codes in filled]
         return Evaluation(media={f"filled-{number}.wav": sound for number, sound in enumerate(sounds)})
 

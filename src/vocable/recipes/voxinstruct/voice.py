@@ -131,6 +131,10 @@ class InstructedVoice(Voice):
         units = np.array([*draft.prompt_units, *draft.units], np.int64)
         return Row(draft.text, *self._layout.sequence(draft.language, units, codes))
 
+    def _fill(self, rows: Sequence[Row], prompts: Sequence[int], config: InstructSpeakConfig) -> list[np.ndarray]:
+        vectors = self._codec.code_vectors() if config.nar_central else None
+        return fill_codebooks(self._nar, rows, prompts, config.nar_passes, vectors)
+
     def _speak_batch(self, prompts: Sequence[Any], config: InstructSpeakConfig) -> list[tuple[np.ndarray, str]]:
         if self._ar is None:
             raise UserError("This model has only the nar stage. Train with stage=ar and model.base set to it.")
@@ -140,7 +144,7 @@ class InstructedVoice(Voice):
             codes = [np.array(draft.codes)[:, None] for draft in drafts]
             if self._nar is not None:
                 rows = [self._row(draft, request.codes) for draft, request in zip(drafts, prompts, strict=True)]
-                codes = fill_codebooks(self._nar, rows, [len(request.codes) for request in prompts], config.nar_passes)
+                codes = self._fill(rows, [len(request.codes) for request in prompts], config)
         return list(zip(codes, map(_stop_reason, drafts), strict=True))
 
     def _decode(self, codes: np.ndarray, config: Any) -> np.ndarray:
