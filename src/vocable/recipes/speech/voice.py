@@ -3,7 +3,7 @@
 import json
 import tempfile
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path
@@ -76,6 +76,12 @@ class Voice(LoadedModel):
     @abstractmethod
     def _speak_batch(self, prompts: Sequence[Prompt], config: Any) -> list[tuple[np.ndarray, str]]:
         """Codes [frames, codebooks] and the stop reason for each prompt, the same as if it were alone."""
+
+    def _stream_codes(self, prompt: Prompt, config: Any) -> Generator[np.ndarray, None, str]:
+        """Yield the codes of `_speak_batch` as they are made, and return the stop reason. Closing it stops the work."""
+        [(codes, reason)] = self._speak_batch([prompt], config)
+        yield codes
+        return reason
 
     @abstractmethod
     def _losses(self, corpus: SpeechCorpus, config: SpeechDataConfig) -> dict[str, float]: ...
