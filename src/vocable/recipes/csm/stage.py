@@ -20,6 +20,7 @@ from vocable.recipes.csm.layout import with_speakers
 from vocable.recipes.csm.model import CsmModel
 from vocable.recipes.csm.voice import CsmVoice
 from vocable.recipes.sources import MAIN, VALID, make_source
+from vocable.recipes.speech.samples import speak_samples
 from vocable.tokens.codec import Codec
 
 
@@ -78,7 +79,7 @@ class CsmStage(Stage):
 
     def evaluate(self, model: Any, losses: Mapping[str, float], device: torch.device) -> Evaluation:
         rows = self._rows.get(VALID) or self._rows[MAIN]
-        return CsmVoice(model, self._description, self._codec, device)._samples(rows.usable(), self._samples)
+        return speak_samples(CsmVoice(model, self._description, self._codec, device), rows.usable(), self._samples)
 
     def save_model(self, model: Any, folder: Path) -> None:
         write_folder(folder, model, self._description, self._codec)

@@ -20,6 +20,7 @@ from vocable.recipes.orpheus.model import OrpheusModel
 from vocable.recipes.orpheus.token_rows import TokenRows
 from vocable.recipes.orpheus.voice import OrpheusVoice
 from vocable.recipes.sources import MAIN, VALID, make_source
+from vocable.recipes.speech.samples import speak_samples
 from vocable.tokens.codec import Codec
 
 
@@ -82,7 +83,7 @@ class OrpheusStage(Stage):
     def evaluate(self, model: Any, losses: Mapping[str, float], device: torch.device) -> Evaluation:
         rows = self._rows[VALID if VALID in self._rows and self._rows[VALID].has_speech else MAIN]
         records: Any = rows.usable() if isinstance(rows, SpeechRows) else rows.requests(self._samples)
-        return OrpheusVoice(model, self._description, self._codec, device)._samples(records, self._samples)
+        return speak_samples(OrpheusVoice(model, self._description, self._codec, device), records, self._samples)
 
     def save_model(self, model: Any, folder: Path) -> None:
         write_folder(folder, model, self._description, self._codec)

@@ -18,7 +18,6 @@ from vocable.data.audio import Conditioning, write_wav
 from vocable.data.config import SpeechDataConfig
 from vocable.data.corpus import SpeechCorpus, StoredTurn
 from vocable.data.records import speaker_name
-from vocable.engine.stage import Evaluation, Sound
 from vocable.errors import UserError
 from vocable.ranks import Ranks
 from vocable.recipes.base import LoadedModel, pick_seed
@@ -175,20 +174,6 @@ class Voice(LoadedModel):
             result |= {"prompts": len(prompts), "stop_rate": stop_rate(spoken)}
             audio = [speech.audio for speech in spoken]
             return result | word_error_rates(audio, turns, corpus, self._codec, config, self._device)
-
-    def _samples(self, corpus: SpeechCorpus, count: int) -> Evaluation:
-        """For a stage's evaluation: the same prompts and seeds each time."""
-        prompts, _ = self._prompts(corpus, count, 0)
-        spoken = self._speak(prompts, self._defaults)
-        if not spoken:
-            return Evaluation()
-        media: dict[str, Sound | str | bytes] = {
-            f"sample-{index}.wav": Sound(speech.audio, speech.sample_rate) for index, speech in enumerate(spoken)
-        }
-        media["prompts.txt"] = "".join(
-            f"sample-{index}.wav\t{prompt.speaker}\t{prompt.text}\n" for index, prompt in enumerate(prompts)
-        )
-        return Evaluation({"stop_rate": stop_rate(spoken)}, media)
 
 
 def stop_rate(spoken: Sequence[Speech]) -> float:

@@ -16,6 +16,7 @@ from vocable.errors import UserError
 from vocable.nn.lora import add_lora
 from vocable.nn.weights import assign_weights
 from vocable.recipes.sources import MAIN, VALID, make_source
+from vocable.recipes.speech.samples import speak_samples
 from vocable.recipes.voxinstruct.batches import ACCURACIES, NO_DROPS, Row, ar_row, nar_batch, nar_row, scored_batch
 from vocable.recipes.voxinstruct.config import STAGES, VoxInstructSettings
 from vocable.recipes.voxinstruct.folder import Description, SavedModel, write_folder
@@ -103,7 +104,7 @@ class ArStage(InstructedStage):
     def _samples(self, model: Any, utterances: Utterances, device: torch.device) -> Evaluation:
         """Decoded from the first codebook alone."""
         voice = InstructedVoice(model, None, self._description, device)
-        return voice._samples(utterances.usable(), self._sample_count)
+        return speak_samples(voice, utterances.usable(), self._sample_count)
 
 
 class NarStage(InstructedStage):
