@@ -20,8 +20,11 @@ def noise(samples):
     return np.random.default_rng(samples).normal(0, 0.3, samples).astype(np.float32)
 
 
-def test_frames_hold_the_home_librarys_levels_in_the_published_order(folder):
+def test_frames_hold_the_home_librarys_levels_in_the_published_order(folder, monkeypatch):
     codec, home = SnacCodec.pretrained(str(folder), None, CPU), snac.SNAC.from_pretrained(str(folder))
+    drawn, draw = [], codec._noise  # The home library is given the same noise.
+    monkeypatch.setattr(codec, "_noise", lambda *place: drawn.append(draw(*place)) or drawn[-1])
+    monkeypatch.setattr(torch, "randn", lambda shape, **_: drawn.pop(0).view(shape))
     waveforms = [noise(5000), noise(12000), noise(6144)]
     for waveform, codes in zip(waveforms, codec.encode(waveforms), strict=True):
         levels = home.encode(torch.from_numpy(waveform)[None, None])
@@ -29,9 +32,9 @@ def test_frames_hold_the_home_librarys_levels_in_the_published_order(folder):
         assert codes.tolist() == [
             [a[i], b[2 * i], c[4 * i], c[4 * i + 1], b[2 * i + 1], c[4 * i + 2], c[4 * i + 3]] for i in range(len(a))
         ]
-        torch.manual_seed(0)
         np.testing.assert_allclose(codec.decode(codes), home.decode(levels)[0, 0].detach(), atol=1e-6)
-    assert len(np.unique(codes)) > 7
+    assert len(np.unique(codes)) > 7 and not drawn
+    assert draw(0, 0, 10, 20480).std() == pytest.approx(1, abs=0.02)
     assert codec.frame_rate == 24000 / 2048
 
 

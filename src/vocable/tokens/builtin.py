@@ -4,7 +4,7 @@ It is fitted on the user's corpus in seconds and downloads nothing. Its speech i
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,14 +17,13 @@ from transformers.audio_utils import mel_filter_bank
 
 from vocable.nn.weights import read_tensors
 from vocable.tokens.codec import Codec
+from vocable.tokens.griffin_lim import OVERLAP, griffin_lim
 
 CODEBOOK_SIZE = 256
 _HOPS_PER_SECOND = 100
 _FLOOR = 1e-4
 _FIT_VECTORS = 30_000
 _FIT_PASSES = 10
-_GRIFFIN_LIM_PASSES = 32
-_MOMENTUM = 0.99
 
 
 @contextmanager
@@ -44,12 +43,12 @@ class _LogMel:
     def __init__(self, sample_rate: int) -> None:
         self.fft, self.bands = (512, 64) if sample_rate == 8000 else (1024, 80)
         self.hop = sample_rate // _HOPS_PER_SECOND
-        self.window = torch.hann_window(4 * self.hop)
+        self.window = torch.hann_window(OVERLAP * self.hop)
         self.scale = self.window.sum() / 2
         bank = mel_filter_bank(self.fft // 2 + 1, self.bands, 0.0, sample_rate / 2, sample_rate, mel_scale="slaney")
         bank /= bank.sum(axis=0)
         self.bank = torch.from_numpy(bank).float()  # [bins, bands]
-        self.inverse = torch.from_numpy(np.linalg.pinv(bank)).float()
+        self.inverse = np.linalg.pinv(bank).astype(np.float32)
 
     def _stft(self, waveform: torch.Tensor) -> torch.Tensor:
         return torch.stft(
@@ -61,22 +60,11 @@ class _LogMel:
         magnitude = self._stft(torch.from_numpy(padded)).abs().T[:-1] / self.scale
         return (magnitude @ self.bank + _FLOOR).log()
 
-    def synthesize(self, frames: torch.Tensor) -> np.ndarray:
-        length = len(frames) * self.hop
-        frames = torch.cat([frames, frames[-1:]])  # `analyze` left off the frame centred on the end.
-        magnitude = ((frames.exp() - _FLOOR) @ self.inverse).clamp(min=0).T * self.scale
+    def synthesize(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        def magnitude(frames: np.ndarray) -> np.ndarray:
+            return ((np.exp(frames) - _FLOOR) @ self.inverse).clip(min=0) * float(self.scale)
 
-        def to_waveform(phase: torch.Tensor) -> torch.Tensor:
-            return torch.istft(magnitude * phase, self.fft, self.hop, len(self.window), self.window, length=length)
-
-        angles = torch.rand(magnitude.shape, generator=torch.Generator().manual_seed(0)) * 2 * torch.pi
-        phase = torch.polar(torch.ones_like(angles), angles)
-        previous = torch.zeros_like(phase)
-        for _ in range(_GRIFFIN_LIM_PASSES):
-            rebuilt = self._stft(to_waveform(phase))
-            phase = (rebuilt - previous * (_MOMENTUM / (1 + _MOMENTUM))).sgn()
-            previous = rebuilt
-        return to_waveform(phase).numpy()
+        return griffin_lim(chunks, magnitude, self.window.numpy(), self.fft)
 
 
 def nearest(vectors: torch.Tensor, centroids: torch.Tensor) -> torch.Tensor:
@@ -150,12 +138,14 @@ class BuiltinCodec(Codec):
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """Any prefix of the codebooks decodes."""
-        if not len(codes):
-            return np.zeros(0, np.float32)
-        indices = torch.from_numpy(codes.astype(np.int64))
-        frames = self._centroids[torch.arange(codes.shape[1]), indices].sum(1) + self._mean
-        with torch.autocast("cpu", enabled=False):
-            return self._mel.synthesize(frames.reshape(-1, self._mel.bands))
+        return np.concatenate([np.zeros(0, np.float32), *self.decode_stream([codes])])
+
+    def decode_stream(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        def log_mel(codes: np.ndarray) -> np.ndarray:
+            vectors = (book[column] for book, column in zip(self._centroids.numpy(), codes.T, strict=False))
+            return sum(vectors, self._mean.numpy()).reshape(-1, self._mel.bands)
+
+        return self._mel.synthesize(log_mel(codes) for codes in chunks if len(codes))
 
     def code_vectors(self) -> torch.Tensor:
         return self._centroids

@@ -2,7 +2,7 @@
 
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -41,6 +41,11 @@ class Codec(ABC):
 
     @abstractmethod
     def decode(self, codes: np.ndarray) -> np.ndarray: ...
+
+    def decode_stream(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """The samples of `decode` for all the chunks of codes joined, each as soon as later codes cannot change it."""
+        if whole := list(chunks):
+            yield self.decode(np.concatenate(whole))
 
     def code_vectors(self) -> "torch.Tensor | None":
         """[codebooks, size, width], for a codec whose frame is the sum of its codes' vectors in a spectral space."""

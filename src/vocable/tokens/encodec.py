@@ -1,6 +1,6 @@
 """Meta's EnCodec, through transformers: 24 kHz, 75 frames a second, up to 32 codebooks of 1024."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +12,7 @@ from vocable.errors import UserError
 from vocable.nn.weights import load_pretrained
 from vocable.tokens.codec import Codec
 from vocable.tokens.pretrained import PretrainedCodec
+from vocable.tokens.streaming import exactly, reach, windowed
 
 _PUBLISHED_CODEBOOKS = 32
 _DEFAULT_CODEBOOKS = 8
@@ -55,6 +56,24 @@ class _Network(PretrainedCodec):
         with torch.autocast(self.device.type, enabled=False):
             return self._model.decode(frames, [None]).audio_values[0, 0].cpu().numpy()
 
+    def decode_stream(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        model, memory = self._model, None
+        first, recurrent, *rest = model.decoder.layers
+        upsample = torch.nn.Sequential(*rest)
+
+        def remember(inputs: torch.Tensor) -> torch.Tensor:
+            nonlocal memory
+            outputs, memory = recurrent.lstm(inputs.permute(2, 0, 1), memory)
+            return outputs.permute(1, 2, 0) + inputs
+
+        codes = (torch.from_numpy(chunk.astype(np.int64)).T[:, None].to(self.device) for chunk in chunks if len(chunk))
+        # The first frame is padded with a reflection of those after it, so it waits for them.
+        before = reach([first])
+        inputs = windowed(codes, lambda part, _: first(model.quantizer.decode(part)), before, fewest=int(before) + 1)
+        states = (exactly(remember, chunk) for chunk in inputs)
+        for samples in windowed(states, lambda part, _: upsample(part), reach(rest)):
+            yield samples[0, 0].cpu().numpy()
+
 
 class EncodecCodec(Codec):
     """The published weights are downloaded at first use, so codes that come ready-made train without them."""
@@ -87,6 +106,9 @@ class EncodecCodec(Codec):
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """Any prefix of the codebooks decodes."""
         return self._network.decode(codes)
+
+    def decode_stream(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        return self._network.decode_stream(chunks)
 
     def write(self, folder: Path) -> dict[str, Any]:
         return self._own.write(folder) if self._own else {"codebooks": self.codebooks}

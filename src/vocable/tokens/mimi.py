@@ -1,6 +1,6 @@
 """Kyutai's Mimi, through transformers: 24 kHz, 12.5 frames a second, up to 32 codebooks of 2048."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +8,7 @@ import torch
 
 from vocable.nn.weights import load_pretrained
 from vocable.tokens.pretrained import PretrainedCodec
+from vocable.tokens.streaming import exactly, reach, windowed
 
 
 class MimiCodec(PretrainedCodec):
@@ -41,3 +42,24 @@ class MimiCodec(PretrainedCodec):
             return np.zeros(0, np.float32)
         batch = torch.from_numpy(codes.astype(np.int64)).T[None].to(self.device)
         return self._model.decode(batch).audio_values[0, 0].float().cpu().numpy()
+
+    def decode_stream(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        from transformers import DynamicCache
+
+        model = self._model
+        if not model.config.use_causal_conv or model.config.pad_mode != "constant":
+            yield from super().decode_stream(chunks)
+            return
+        # Newer releases of transformers keep the three parts together in `decoder`.
+        parts = model.decoder if hasattr(model.decoder, "decoder_seanet") else model
+        seanet, transformer = getattr(parts, "decoder_seanet", model.decoder), parts.decoder_transformer
+        cache = DynamicCache(config=transformer.config)
+
+        def attend(latents: torch.Tensor) -> torch.Tensor:
+            return transformer(latents.mT, None, None, cache, True)[0].mT  # The cache's keyword differs too.
+
+        codes = (torch.from_numpy(chunk.astype(np.int64)).T[None].to(self.device) for chunk in chunks if len(chunk))
+        latents = windowed(codes, lambda part, _: parts.upsample(model.quantizer.decode(part)), reach([parts.upsample]))
+        states = (exactly(attend, chunk) for chunk in latents)
+        for samples in windowed(states, lambda part, _: seanet(part), reach([seanet])):
+            yield samples[0, 0].float().cpu().numpy()

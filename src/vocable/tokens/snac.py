@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from vocable.errors import UserError, require
 from vocable.files import read_json
 from vocable.nn.weights import assign_weights, read_tensors, write_tensors
 from vocable.tokens.pretrained import PretrainedCodec
+from vocable.tokens.streaming import exactly, reach, windowed
 
 _STRIDES = [4, 2, 1]
 _LEVEL_SLOTS = ([0], [1, 4], [2, 3, 5, 6])
@@ -83,13 +84,37 @@ class SnacCodec(PretrainedCodec):
             results.update(zip(members, codes, strict=True))
         return [results[index] for index in range(len(waveforms))]
 
-    @torch.no_grad()
+    def _noise(self, layer: int, first: int, frames: int, samples: int) -> torch.Tensor:
+        """Drawn for each frame by its number, so that a part of the speech sounds as it does within the whole."""
+        draws = (np.random.default_rng([layer, frame]) for frame in range(first, first + frames))
+        noise = np.concatenate([draw.standard_normal(samples // frames, np.float32) for draw in draws])
+        return torch.from_numpy(noise).to(self.device)
+
+    def _decode_from(self, codes: torch.Tensor, first: int) -> torch.Tensor:
+        """The samples of `codes` [slots, frames], which begin at frame `first`."""
+        from snac.layers import DecoderBlock, NoiseBlock
+
+        states = self._model.quantizer.from_codes([codes[slots].T.reshape(1, -1) for slots in _LEVEL_SLOTS])
+        blocks = (block.block if isinstance(block, DecoderBlock) else [block] for block in self._model.decoder.model)
+        for number, layer in enumerate(layer for block in blocks for layer in block):
+            if isinstance(layer, NoiseBlock):
+                states = states + self._noise(number, first, codes.shape[1], states.shape[-1]) * layer.linear(states)
+            else:
+                states = layer(states)
+        return states[0, 0].float()
+
+    def _columns(self, codes: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(codes.astype(np.int64)).T.to(self.device)
+
     def decode(self, codes: np.ndarray) -> np.ndarray:
         if not len(codes):
             return np.zeros(0, np.float32)
-        frames = torch.from_numpy(codes.astype(np.int64)).to(self.device)
-        # The decoder adds noise. Seeded, the same codes give the same audio.
-        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
-            torch.manual_seed(0)
-            waveform = self._model.decode([frames[:, slots].reshape(1, -1) for slots in _LEVEL_SLOTS])
-        return waveform[0, 0].float().cpu().numpy()
+        return exactly(self._decode_from, self._columns(codes), 0).cpu().numpy()
+
+    def decode_stream(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        if self._model.attn_window_size:  # Not the 24 kHz model, which has only convolutions.
+            return super().decode_stream(chunks)
+        # Each convolution is centred. Upsampling reaches up to half a step further on a side.
+        frames = (reach([self._model.decoder]) / 2 + 1) / _STRIDES[0]
+        columns = (self._columns(codes) for codes in chunks if len(codes))
+        return (samples.cpu().numpy() for samples in windowed(columns, self._decode_from, frames, frames))
