@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 _PLAIN_INTERVAL_SECONDS = 15.0
 
@@ -16,6 +17,11 @@ def _silent() -> bool:
 def note(message: str) -> None:
     if not _silent():
         print(message, file=sys.stderr, flush=True)
+
+
+@cache
+def note_once(message: str) -> None:
+    note(message)
 
 
 def warn(message: str) -> None:

@@ -1,8 +1,8 @@
 """Choosing a device and a precision."""
 
 import os
-from contextlib import AbstractContextManager
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -37,9 +37,22 @@ def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
 
 
-def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[Any]:
+@contextmanager
+def unplanned_attention() -> Iterator[None]:
+    """Keep attention off cuDNN, which stops to make a plan for every new length."""
+    before = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(before)
+
+
+@contextmanager
+def autocast(device: torch.device, dtype: torch.dtype) -> Iterator[None]:
     half = dtype != torch.float32
-    return torch.autocast(device.type, dtype if half else None, enabled=half)
+    with torch.autocast(device.type, dtype if half else None, enabled=half), unplanned_attention():
+        yield
 
 
 def synchronize(device: torch.device) -> None:

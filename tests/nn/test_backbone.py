@@ -3,8 +3,9 @@ import torch
 
 from tests.support.language_models import tiny_lm
 from vocable.errors import UserError
-from vocable.nn.backbone import Stepper, extend_vocabulary, head_of
+from vocable.nn.backbone import extend_vocabulary, head_of
 from vocable.nn.probe import probe
+from vocable.nn.steppers import ModelStepper
 
 pytestmark = pytest.mark.models
 
@@ -29,8 +30,11 @@ def test_the_probe_picks_a_path_on_which_steps_equal_the_stock_model(kind):
     fault = probe(lm)
     assert fault is None if expected_fault is None else expected_fault in fault
 
-    step = Stepper(lm, fault is None, [row[:-3] for row in rows], 3)
-    states = [step(step.prompts), *(step(torch.tensor([[row[n]] for row in rows])) for n in (-3, -2, -1))]
+    stepper, states = ModelStepper(lm, fault is None, 12), []
+    stepper.start([row[:-3] for row in rows])
+    for n in (-3, -2, -1, 0):
+        states.append(stepper.step())
+        stepper.feed(torch.tensor([row[n] for row in rows]))
     torch.testing.assert_close(head_of(lm).logits(torch.stack(states, 1)), expected, atol=1e-4, rtol=1e-4)
 
 

@@ -93,7 +93,7 @@ def measure(stage: Stage, model: Model, source: Source, device: torch.device) ->
     """The loss and each term's mean over all of `source`, for a model outside training."""
     work = _validation_batches(stage, source, default_capacity(device, 2**30, 1), Ranks())
     with autocast(device, pick_dtype("auto", device)):
-        return means(stage, *_totals(stage, model.eval(), work, device).tolist())
+        return means(stage, *_totals(stage, model.to(device).eval(), work, device).tolist())
 
 
 class Trainer:

@@ -8,7 +8,6 @@ Shapes: query [batch, heads, new, width]; key and value [batch, key-value heads,
 """
 
 import inspect
-from functools import cache
 from typing import Any
 
 import torch
@@ -16,7 +15,7 @@ from torch import nn
 from torch.nn.attention.varlen import varlen_attn
 from torch.nn.functional import scaled_dot_product_attention
 
-from vocable.console import note
+from vocable.console import note_once
 from vocable.nn.cache import KeyValueCache
 from vocable.nn.packing import Packing
 
@@ -55,15 +54,10 @@ def _by_segment(
     query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, packing: Packing, **options: Any
 ) -> torch.Tensor:
     if query.is_cuda:
-        _say_once("Packed attention runs a sequence at a time: varlen needs an Ampere GPU, 16 bits and no dropout.")
+        note_once("Packed attention runs a sequence at a time: varlen needs an Ampere GPU, 16 bits and no dropout.")
     sizes = [size for size, _ in packing.groups]
     parts = zip(query.split(sizes, 2), key.split(sizes, 2), value.split(sizes, 2), packing.groups, strict=True)
     return torch.cat([_sdpa(q, k, v, mask, **options).transpose(1, 2) for q, k, v, (_, mask) in parts], 1)
-
-
-@cache
-def _say_once(message: str) -> None:
-    note(message)
 
 
 @torch.compiler.assume_constant_result

@@ -1,8 +1,6 @@
 """Any of transformers' causal language models, as a body that gives hidden states and a head that we apply."""
 
 import copy
-import inspect
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +8,11 @@ import torch
 from torch import nn
 
 from vocable.errors import UserError
-from vocable.nn.cache import KeyValueCache
 from vocable.nn.losses import Head
 from vocable.nn.weights import load_pretrained
 
 _NEW_ROW_NOISE = 0.1
 """Of the spread of the old rows: enough to tell new tokens apart, too little to let any outbid the text."""
-_CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 
 
 def read_lm_config(folder: Path) -> Any:
@@ -85,39 +81,3 @@ def projections_of(lm: Any) -> list[str]:
 def hidden_states(lm: Any, ids: torch.Tensor, **options: Any) -> torch.Tensor:
     """[rows, positions, width]. Rows may be padded on the right with no mask, as nothing looks ahead."""
     return lm.base_model(input_ids=ids, use_cache=False, **options).last_hidden_state
-
-
-class Stepper:
-    """Feeds a batch of prompts to a model, then a token at a time, and returns each row's last hidden state.
-
-    With `packs` (see `probe`) it uses our cache; else transformers' own, which also holds convolutions' state.
-    """
-
-    def __init__(self, lm: Any, packs: bool, prompts: Sequence[Sequence[int]], steps: int) -> None:
-        self._lm, device = lm, lm.get_input_embeddings().weight.device
-        longest = max(map(len, prompts))
-        padding = [longest - len(prompt) for prompt in prompts]
-        rows = [[0] * count + list(prompt) for count, prompt in zip(padding, prompts, strict=True)]
-        self.prompts = torch.tensor(rows, device=device)
-        self._last_position = context_length(lm.config) - 1
-        self._ours = KeyValueCache(longest + steps, padding, device) if packs else None
-        self._accepted = inspect.signature(lm.base_model.forward).parameters
-        self._state: dict[str, Any] = {}
-        self._real = torch.arange(longest + steps, device=device) >= torch.tensor(padding, device=device)[:, None]
-        self._length = 0
-
-    def __call__(self, ids: torch.Tensor) -> torch.Tensor:
-        # A row that has ended is still stepped with the others, and must not run off a table of positions.
-        if self._ours is not None:
-            positions = self._ours.advance(ids.shape[1]).clamp(max=self._last_position)
-            return hidden_states(self._lm, ids, position_ids=positions, kv_cache=self._ours)[:, -1]
-        self._length += ids.shape[1]
-        mask, options = self._real[:, : self._length].long(), dict(self._state)
-        if "position_ids" in self._accepted:
-            options["position_ids"] = (mask.cumsum(1) - 1).clamp(0, self._last_position)[:, -ids.shape[1] :]
-        output = self._lm.base_model(input_ids=ids, attention_mask=mask, use_cache=True, **options)
-        name = next((name for name in _CACHE_NAMES if name in output), None)
-        if name is None:
-            raise UserError(f"{self._lm.config.model_type} models keep no cache that we know, so they cannot speak.")
-        self._state = {name: output[name]}
-        return output.last_hidden_state[:, -1]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import nn
 
 from vocable.errors import require
@@ -37,3 +38,10 @@ def merge_lora(model: nn.Module) -> None:
                 setattr(parent, name, adapter.get_base_layer())
     model.__dict__.pop("peft_config", None)
     model.requires_grad_(True)
+
+
+def merged_weight(layer: Any) -> torch.Tensor:
+    """A linear layer's weight with any adapter added. The layer stays as it is."""
+    if not hasattr(layer, "lora_A"):
+        return layer.weight
+    return layer.get_base_layer().weight + layer.get_delta_weight("default")

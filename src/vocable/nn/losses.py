@@ -38,7 +38,8 @@ class Head:
         return replace(whole, weight=whole.weight[ids], bias=None if self.bias is None else self.bias[ids])
 
     def logits(self, hidden: torch.Tensor) -> torch.Tensor:
-        logits = functional.linear(hidden, self.joined().weight, self.bias).float()
+        weight = self.joined().weight
+        logits = functional.linear(hidden.to(weight.dtype), weight, self.bias).float()
         if self.scale != 1:
             logits = logits * self.scale
         return logits if self.softcap is None else (logits / self.softcap).tanh() * self.softcap

@@ -4,10 +4,11 @@ import torch
 
 from tests.recipes.csm.published_models import CODEBOOKS, CODES, LAYOUT, conversation, csm_hf_names, reference_output
 from vocable.nn.config import SamplingConfig
+from vocable.recipes.csm import generation
 from vocable.recipes.csm.batches import choose_frames, pack
 from vocable.recipes.csm.config import BACKBONE_1B, DECODER_100M, Architecture
 from vocable.recipes.csm.folder import ModelFolder
-from vocable.recipes.csm.generation import FrameDecoder, generate_codes
+from vocable.recipes.csm.generation import CodeGenerator
 from vocable.recipes.csm.layout import Positions, join
 from vocable.recipes.csm.model import CsmModel
 
@@ -19,6 +20,12 @@ ROWS = [conversation(0, (5, False), (9, True), (130, True)), conversation(1, (7,
 @pytest.fixture
 def model(published):
     return ModelFolder(str(published)).load_model()
+
+
+def generate_codes(model, prompts, limits, seeds, config, size, offset):
+    return CodeGenerator(model, size, offset, torch.device("cpu"), torch.float32).generate(
+        prompts, limits, seeds, config
+    )
 
 
 def randoms():
@@ -42,16 +49,19 @@ def test_losses_and_gradients_equal_transformers_on_padded_rows(model, reference
     torch.testing.assert_close({name: parameter.grad for name, parameter in model.named_parameters()}, expected)
 
 
+@pytest.mark.parametrize("replayed", [False, True])
 @torch.no_grad()
-def test_training_logits_equal_step_by_step_decoding_logits(model):
+def test_training_logits_equal_step_by_step_decoding_logits(model, replayed, monkeypatch):
     """Two prompts of different lengths decode in one batch, each seeing its whole history through the cache."""
-    rows, frames = [conversation(0, (4, False), (5, True)), conversation(1, (5, True))], 6
-    decoder = FrameDecoder(model, [Positions(*(column[:-frames] for column in row)) for row in rows], frames)
-    stepped = []
-    for frame in torch.from_numpy(np.stack([row.codes[-frames:] for row in rows], 1)):
-        for codes in frame.T:
-            stepped.append(decoder.logits())
-            decoder.choose(codes)
+    rows, frames, stepped = [conversation(0, (4, False), (5, True)), conversation(1, (5, True))], 6, []
+    forced = torch.from_numpy(np.stack([row.codes[-frames:].ravel() for row in rows], 1))
+    monkeypatch.setattr(generation, "sample", lambda logits, *_: stepped.append(logits) or forced[len(stepped) - 1])
+    generator = CodeGenerator(
+        model, model.architecture.audio_vocab_size, 0, torch.device("cpu"), torch.float32, replayed
+    )
+    prompts = [Positions(*(column[:-frames] for column in row)) for row in rows]
+    for (codes, ended), row in zip(generator.generate(prompts, [9, 9], [0, 0], SamplingConfig()), rows, strict=True):
+        assert ended and codes.tolist() == row.codes[-frames:-1].tolist()
     stepped = torch.stack(stepped, 1).unflatten(1, (frames, CODEBOOKS))
 
     trained = []
@@ -108,6 +118,29 @@ def test_batched_generation_equals_solo_and_rows_stop_separately(model, offset):
         assert ended or len(codes) == limits[seed]
         assert (codes >= 0).all() and (codes + offset).any(1).all()
     assert len({len(codes) for codes, ended in together if ended}) > 1
+
+
+def test_streams_that_are_interleaved_or_dropped_do_not_disturb_each_other(model):
+    generator = CodeGenerator(model, CODES, 0, torch.device("cpu"), torch.float32, replayed=True)
+    requests = [([LAYOUT.turn("0", text)], [6], [seed], SamplingConfig()) for seed, text in enumerate("ab")]
+    alone = [generate_codes(model, *request, CODES, 0)[0][0].tolist() for request in requests]
+    next(generator.stream(*requests[1]))
+    together = list(zip(*(generator.stream(*request) for request in requests), strict=True))
+    assert [[pair[n][0][0].tolist() for pair in together] for n in (0, 1)] == alone
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("rows", [1, 3])
+def test_replayed_frames_equal_the_cpus(model, rows):
+    generator = CodeGenerator(model, CODES, 0, torch.device("cuda"), torch.float32)
+    for first in (0, 5):  # The second request reuses the first one's graph.
+        seeds = range(first, first + rows)
+        prompts = [join([conversation(seed, (seed + 1, False)), LAYOUT.turn("1", "b")]) for seed in seeds]
+        request = (prompts, [8] * rows, seeds, SamplingConfig(top_p=0.9))
+        expected = generate_codes(model, *request, CODES, 0)
+        assert [codes.tolist() for codes, _ in generator.generate(*request)] == [
+            codes.tolist() for codes, _ in expected
+        ]
 
 
 @pytest.mark.gpu

@@ -27,7 +27,7 @@ def run(tones, tmp_path_factory):
 @pytest.fixture
 def prompts(monkeypatch):
     """The text of each prompt that reaches the network, with its number of audio positions."""
-    seen, real = [], voice.generate_codes
+    seen, real = [], voice.CodeGenerator.stream
 
     def spy(model, inputs, *rest):
         from vocable.tokens.text import byte_tokenizer
@@ -35,7 +35,7 @@ def prompts(monkeypatch):
         seen.extend((byte_tokenizer().decode(row.text[~row.is_audio].tolist()), row.is_audio.sum()) for row in inputs)
         return real(model, inputs, *rest)
 
-    monkeypatch.setattr(voice, "generate_codes", spy)
+    monkeypatch.setattr(voice.CodeGenerator, "stream", spy)
     return seen
 
 

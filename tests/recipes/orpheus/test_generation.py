@@ -11,7 +11,7 @@ from tests.support.speech import TINY_MIMI, read_jsonl
 from vocable.errors import UserError
 from vocable.recipes.orpheus import published
 from vocable.recipes.orpheus.config import OrpheusSpeakConfig
-from vocable.recipes.orpheus.generation import generate_codes
+from vocable.recipes.orpheus.generation import CodeGenerator
 from vocable.recipes.speech.prompts import Prompt
 
 pytestmark = pytest.mark.models
@@ -37,11 +37,11 @@ def runs(bases, tones_store, tmp_path_factory):
 def test_greedy_decoding_in_a_batch_equals_transformers_generate(kind, runs):
     from transformers import AutoModelForCausalLM
 
-    voice, stock = vocable.load(runs / kind), AutoModelForCausalLM.from_pretrained(runs / kind / "model")
+    voice, stock = vocable.load(runs / kind, device="cpu"), AutoModelForCausalLM.from_pretrained(runs / kind / "model")
     layout, config = voice._description.layout, OrpheusSpeakConfig(temperature=0, repetition_penalty=1.5)
     prompts = [layout.turn("ann", "up", np.arange(8).reshape(2, 4)).tolist() + layout.prompt("ann", "a")]
     prompts.append(layout.prompt("bob", "down"))
-    results = generate_codes(voice._model, layout.vocabulary, prompts, [9, 6], [0, 0], config)
+    results = voice._generator().generate(prompts, [9, 6], [0, 0], config)
     for prompt, (codes, _) in zip(prompts, results, strict=True):
 
         def allowed(_, ids, start=len(prompt)):  # noqa: B008
@@ -51,6 +51,30 @@ def test_greedy_decoding_in_a_batch_equals_transformers_generate(kind, runs):
         options = {"max_new_tokens": codes.size, "repetition_penalty": 1.5, "prefix_allowed_tokens_fn": allowed}
         expected = stock.generate(torch.tensor([prompt]), do_sample=False, **options)[0, len(prompt) :]
         assert len(codes) > 2 and codes.ravel().tolist() == ((expected - TEXT_TOKENS - 10) % 256).tolist()
+
+
+@pytest.mark.parametrize("kind", ["llama", "lfm2"])
+@pytest.mark.parametrize("constrained", [True, False])
+def test_streamed_codes_are_the_generated_ones(kind, constrained, runs):
+    voice, prompt = vocable.load(runs / kind), Prompt("up", "ann", 3, [])
+    config = voice._config({"constrained": constrained})
+    [(codes, reason)], streamed = voice._speak_batch([prompt], config), []
+
+    def read():
+        streamed.append((yield from voice._stream_codes(prompt, config)))
+
+    assert [frame.tolist() for [frame] in read()] == codes.tolist() and streamed == [reason]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["llama", "lfm2"])
+def test_replayed_frames_equal_the_cpus(kind, runs):
+    voice = vocable.load(runs / kind, device="cpu")
+    layout = voice._description.layout
+    requests = [([layout.prompt("ann", word)], [7], [len(word)], OrpheusSpeakConfig()) for word in ("up", "down")]
+    expected = [voice._generator().generate(*request)[0][0].tolist() for request in requests]
+    generator = CodeGenerator(voice._model, layout.vocabulary, torch.device("cuda"), torch.float32)
+    assert [generator.generate(*request)[0][0].tolist() for request in requests] == expected
 
 
 def test_unconstrained_decoding_reports_the_token_that_is_no_code(runs, capsys):

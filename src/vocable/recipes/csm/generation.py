@@ -1,94 +1,135 @@
-"""Decoding frames with key-value caches: one backbone step and a step of the depth decoder per further codebook."""
+"""Decoding frames: one backbone step, then a step of the depth decoder for each further codebook.
 
-from collections.abc import Sequence
+On a GPU a whole frame, sampling included, is one graph. Shapes: B rows, K codebooks.
+"""
+
+from collections.abc import Generator, Sequence
 
 import numpy as np
 import torch
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
-from vocable.nn.cache import KeyValueCache
 from vocable.nn.config import SamplingConfig
+from vocable.nn.decoding import Decoding, FusedStack, capacity_for, place, project
+from vocable.nn.graphs import Replayer, Shelf
 from vocable.nn.sampling import draw_uniforms, sample
 from vocable.recipes.csm.layout import Positions
 from vocable.recipes.csm.model import CsmModel
 
 
-class FrameDecoder:
-    """Steps a batch of prompts through time. `logits` and `choose` take turns, a codebook at a time."""
+class _Weights:
+    """All that decoding reads, on its device. Heads hold only the ids that the codec can decode."""
 
-    def __init__(self, model: CsmModel, prompts: Sequence[Positions], max_frames: int) -> None:
-        self._model = model
-        device = model.audio_head.device
-        longest = max(len(prompt.text) for prompt in prompts)
-        padding = [longest - len(prompt.text) for prompt in prompts]
-        self._time = KeyValueCache(longest + max_frames, padding, device)
-        self._depth = KeyValueCache(model.architecture.codebooks, [0] * len(prompts), device)
+    def __init__(self, model: CsmModel, ids: range, device: torch.device, dtype: torch.dtype) -> None:
+        shapes = model.architecture
+        self.device, self.code_offset, self._text = device, ids.start, model.text_embeddings.weight
+        self.backbone, self.decoder = (FusedStack(body, device, dtype) for body in (model.backbone, model.decoder))
+        self.projection = place(model.projection.weight, device, dtype)
+        self._audio = place(model.audio_embeddings.weight, device, dtype)
+        self.tables = self._audio.split(shapes.audio_vocab_size)
+        self._origins = torch.arange(shapes.codebooks, device=device) * shapes.audio_vocab_size
+        heads = [model.codebook0_head.weight[: ids.stop], *(head.T[ids.start : ids.stop] for head in model.audio_head)]
+        self.heads = [place(head, device, dtype) for head in heads]
 
-        def left_padded(columns: Sequence[np.ndarray]) -> torch.Tensor:
-            rows = [
-                np.pad(column, [(count, 0)] + [(0, 0)] * (column.ndim - 1))
-                for column, count in zip(columns, padding, strict=True)
-            ]
-            return torch.from_numpy(np.stack(rows)).to(device)
+    def embed_frames(self, codes: torch.Tensor) -> torch.Tensor:
+        return functional.embedding(codes + self._origins, self._audio).sum(-2, dtype=torch.float32)
 
-        text, codes, is_audio, _ = map(left_padded, zip(*prompts, strict=True))
-        self._inputs = model.embed(text, codes, is_audio)
-        self._frame: list[torch.Tensor] = []
+    def embed(self, prompt: Positions) -> torch.Tensor:
+        inputs = self._text[torch.from_numpy(prompt.text)].to(self.device, torch.float32)
+        heard = torch.from_numpy(np.flatnonzero(prompt.is_audio)).to(self.device)
+        inputs[heard] = self.embed_frames(torch.from_numpy(prompt.codes[prompt.is_audio]).to(self.device))
+        return inputs
 
-    def logits(self) -> torch.Tensor:
-        """[rows, audio vocabulary] for the next code."""
-        model, chosen = self._model, len(self._frame)
-        if chosen == 0:
-            positions = self._time.advance(self._inputs.shape[1])
-            self._hidden = model.run_backbone(self._inputs, positions, kv_cache=self._time)[:, -1:]
-            self._depth.reset()
-            return model.codebook0_head(self._hidden[:, 0])
-        inputs = model.embed_codes(self._frame[-1][:, None], first=chosen - 1)
-        if chosen == 1:
-            inputs = torch.cat([self._hidden, inputs], 1)
-        states = model.run_decoder(inputs, self._depth.advance(inputs.shape[1]), kv_cache=self._depth)
-        return states[:, -1] @ model.audio_head[chosen - 1]
 
-    def choose(self, codes: torch.Tensor) -> torch.Tensor | None:
-        """Take each row's next code. Returns the frame [rows, codebooks] that this completes, if it does."""
-        self._frame.append(codes)
-        if len(self._frame) < self._model.architecture.codebooks:
-            return None
-        frame, self._frame = torch.stack(self._frame, 1), []
-        self._inputs = self._model.embed_frames(frame[:, None])
+class _FrameDecoder:
+    def __init__(self, weights: _Weights, rows: int, capacity: int, config: SamplingConfig, replayed: bool) -> None:
+        self._weights, self._config, device = weights, config, weights.device
+        self._time = Decoding(weights.backbone, rows, capacity, replayed)
+        self._depth = Decoding(weights.decoder, rows, len(weights.heads), replayed)
+        self._inputs = torch.zeros(rows, weights.projection.shape[1], device=device)
+        self._uniforms = torch.zeros(len(weights.heads), rows, device=device)
+        self._barred = torch.zeros(len(weights.heads[0]), device=device)
+        self._run = Replayer(device, replayed)
+
+    def start(self, prompts: Sequence[Positions]) -> None:
+        inputs = pad_sequence([self._weights.embed(prompt) for prompt in prompts], batch_first=True)
+        self._inputs.copy_(self._time.prefill(inputs, [len(prompt.text) for prompt in prompts]))
+        self._barred[: self._weights.code_offset] = -torch.inf  # Speech has at least one frame.
+
+    def _frame(self) -> torch.Tensor:
+        weights, depth, config = self._weights, self._depth, self._config
+        hidden = self._time.step(self._inputs)
+        codes = [sample(project(hidden, weights.heads[0]) + self._barred, self._uniforms[0], config)]
+        depth.restart()
+        depth.step(project(hidden, weights.projection))
+        for table, head, uniforms in zip(weights.tables, weights.heads[1:], self._uniforms[1:], strict=False):
+            hidden = depth.step(project(functional.embedding(codes[-1], table), weights.projection))
+            chosen = sample(project(hidden, head), uniforms, config)
+            codes.append(chosen + weights.code_offset if weights.code_offset else chosen)
+        frame = torch.stack(codes, 1)
+        self._inputs.copy_(weights.embed_frames(frame))
+        self._barred.zero_()
         return frame
 
+    def next_frame(self, uniforms: torch.Tensor) -> np.ndarray:
+        """The model's ids [B, K], given a random number for each."""
+        self._uniforms.copy_(uniforms.T)
+        return self._run(self._frame).cpu().numpy()
 
-@torch.no_grad()
-def generate_codes(
-    model: CsmModel,
-    prompts: Sequence[Positions],
-    limits: Sequence[int],
-    seeds: Sequence[int],
-    config: SamplingConfig,
-    codebook_size: int,
-    code_offset: int,
-) -> list[tuple[np.ndarray, bool]]:
-    """For each prompt: the codec's codes [frames, codebooks], and whether it ended within its limit of frames."""
-    codebooks, device = model.architecture.codebooks, model.audio_head.device
-    steps = max(limits) + 1  # The end frame comes after the last one that is kept.
-    decoder = FrameDecoder(model, prompts, steps)
-    uniforms = draw_uniforms(seeds, steps, codebooks, device)
-    frames: list[np.ndarray] = []
-    ends: dict[int, int] = {}
-    for step in range(steps):
-        frame = None
-        for codebook in range(codebooks):
-            # The vocabulary may be larger than the codebook; the ids beyond it decode to nothing.
-            logits = decoder.logits()[:, : codebook_size + code_offset]
-            lowest = code_offset if codebook or not step else 0
-            frame = decoder.choose(sample(logits[:, lowest:], uniforms[:, step, codebook], config) + lowest)
-        assert frame is not None
-        frames.append(frame.cpu().numpy())
-        ended = frames[-1][:, 0] == 0 if code_offset else ~frames[-1].any(1)
-        for row in np.flatnonzero(ended).tolist():
-            if step <= limits[row]:
-                ends.setdefault(row, step)
-        if all(row in ends or step >= limit for row, limit in enumerate(limits)):
-            break
-    codes = np.stack(frames, 1) - code_offset
-    return [(codes[row, : ends.get(row, limit)], row in ends) for row, limit in enumerate(limits)]
+
+class CodeGenerator:
+    """Made from a model's weights as they are now, on any device."""
+
+    @torch.no_grad()
+    def __init__(
+        self,
+        model: CsmModel,
+        codebook_size: int,
+        code_offset: int,
+        device: torch.device,
+        dtype: torch.dtype,
+        replayed: bool | None = None,
+    ) -> None:
+        self._weights = _Weights(model, range(code_offset, code_offset + codebook_size), device, dtype)
+        self._replayed = device.type == "cuda" if replayed is None else replayed
+        self._decoders: Shelf[_FrameDecoder] = Shelf()
+
+    @torch.no_grad()
+    def stream(
+        self, prompts: Sequence[Positions], limits: Sequence[int], seeds: Sequence[int], config: SamplingConfig
+    ) -> Generator[tuple[np.ndarray, np.ndarray], None, np.ndarray]:
+        """Yields the codec's codes [B, K] of each frame, and which rows still speak. Returns which ended in time."""
+        weights, rows = self._weights, len(prompts)
+        steps = max(limits) + 1  # The end frame comes after the last one that is kept.
+        capacity = capacity_for(max(len(prompt.text) for prompt in prompts) + steps, weights.device)
+        uniforms = draw_uniforms(seeds, steps, len(weights.heads), weights.device)
+        speaking, ended = np.ones(rows, bool), np.zeros(rows, bool)
+        with self._decoders.borrow(
+            (rows, capacity, config.temperature, config.top_k, config.top_p),
+            lambda: _FrameDecoder(weights, rows, capacity, config, self._replayed),
+        ) as decoder:
+            decoder.start(prompts)
+            for step in range(steps):
+                frame = decoder.next_frame(uniforms[:, step])
+                ended |= speaking & (frame[:, 0] == 0 if weights.code_offset else ~frame.any(1))
+                speaking = speaking & ~ended & (step < np.array(limits))
+                if not speaking.any():
+                    break
+                yield frame - weights.code_offset, speaking
+        return ended
+
+    def generate(
+        self, prompts: Sequence[Positions], limits: Sequence[int], seeds: Sequence[int], config: SamplingConfig
+    ) -> list[tuple[np.ndarray, bool]]:
+        """For each prompt: the codec's codes [frames, K], and whether it ended within its limit of frames."""
+        stream, codebooks = self.stream(prompts, limits, seeds, config), len(self._weights.heads)
+        spoken: list[list[np.ndarray]] = [[] for _ in prompts]
+        try:
+            while True:
+                frame, speaking = next(stream)
+                for row in np.flatnonzero(speaking):
+                    spoken[row].append(frame[row])
+        except StopIteration as stop:
+            codes = [np.array(frames, np.int64).reshape(-1, codebooks) for frames in spoken]
+            return list(zip(codes, stop.value.tolist(), strict=True))

@@ -63,4 +63,4 @@ class CsmRecipe(SpeechRecipe):
 
         folder = ModelFolder(name)
         description, codec = folder.describe(), folder.load_codec(device)
-        return CsmVoice(folder.load_model().to(device).eval(), description, codec, device)
+        return CsmVoice(folder.load_model().eval(), description, codec, device)

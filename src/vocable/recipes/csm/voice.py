@@ -1,8 +1,10 @@
 """A CSM model that speaks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -11,11 +13,11 @@ from vocable.console import note
 from vocable.data.config import SpeechDataConfig
 from vocable.data.corpus import SpeechCorpus
 from vocable.data.records import DEFAULT_SPEAKER
-from vocable.devices import autocast, pick_dtype
+from vocable.devices import pick_dtype
 from vocable.errors import UserError
 from vocable.recipes.csm.config import CsmSpeakConfig
 from vocable.recipes.csm.folder import Description
-from vocable.recipes.csm.generation import generate_codes
+from vocable.recipes.csm.generation import CodeGenerator
 from vocable.recipes.csm.layout import Positions, join, with_speakers
 from vocable.recipes.csm.model import CsmModel
 from vocable.recipes.speech.prompts import Prompt
@@ -28,6 +30,11 @@ class CsmVoice(Voice):
         speakers = sorted(description.layout.speakers) or None
         super().__init__(codec, description.conditioning, speakers, description.generate, device)
         self._model, self._description = model, description
+
+    @cached_property
+    def _generator(self) -> CodeGenerator:
+        size, offset = self._codec.codebook_size, self._description.layout.code_offset
+        return CodeGenerator(self._model, size, offset, self._device, pick_dtype("auto", self._device))
 
     def _positions(self, prompt: Prompt, config: CsmSpeakConfig) -> tuple[Positions, int, str]:
         """The model's input, the most frames that may follow it, and the stop reason if they all do."""
@@ -57,10 +64,17 @@ class CsmVoice(Voice):
 
     def _speak_batch(self, prompts: Sequence[Prompt], config: CsmSpeakConfig) -> list[tuple[np.ndarray, str]]:
         inputs, limits, reasons = zip(*(self._positions(prompt, config) for prompt in prompts), strict=True)
-        seeds, offset = [prompt.seed for prompt in prompts], self._description.layout.code_offset
-        with autocast(self._device, pick_dtype("auto", self._device)):
-            results = generate_codes(self._model, inputs, limits, seeds, config, self._codec.codebook_size, offset)
+        results = self._generator.generate(inputs, limits, [prompt.seed for prompt in prompts], config)
         return [(codes, END if ended else reason) for (codes, ended), reason in zip(results, reasons, strict=True)]
+
+    def _stream_codes(self, prompt: Prompt, config: CsmSpeakConfig) -> Generator[np.ndarray, None, str]:
+        inputs, limit, reason = self._positions(prompt, config)
+        with closing(self._generator.stream([inputs], [limit], [prompt.seed], config)) as stream:
+            try:
+                while True:
+                    yield next(stream)[0]
+            except StopIteration as stop:
+                return END if stop.value[0] else reason
 
     def _losses(self, corpus: SpeechCorpus, config: SpeechDataConfig) -> dict[str, float]:
         from vocable.engine.trainer import measure

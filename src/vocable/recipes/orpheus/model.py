@@ -51,6 +51,10 @@ class OrpheusModel(Model):
         new = functional.embedding(rows.clamp(min=0), self.new_embeddings) * getattr(layer, "embed_scale", 1.0)
         return torch.where(rows[..., None] >= 0, new, old)
 
+    def embeddings(self) -> torch.Tensor:
+        table = self.lm.get_input_embeddings().weight
+        return table if self.new_embeddings is None else torch.cat([table[: self._text_tokens], self.new_embeddings])
+
     def head(self) -> Head:
         return replace(head_of(self.lm), last_rows=self.new_embeddings if self.new_head is None else self.new_head)
 

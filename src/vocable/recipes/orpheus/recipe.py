@@ -103,4 +103,4 @@ class OrpheusRecipe(SpeechRecipe):
         codec = folder.load_codec(device)
         description, lm = folder.describe(codec), folder.load_lm()
         model = OrpheusModel(lm, description.vocabulary.text_tokens, packs=probe(lm) is None)
-        return OrpheusVoice(model.to(device).eval(), description, codec, device)
+        return OrpheusVoice(model.eval(), description, codec, device)

@@ -3,7 +3,9 @@
 import copy
 import math
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
+from functools import cache
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -17,14 +19,14 @@ from vocable.data.config import SpeechDataConfig
 from vocable.data.corpus import SpeechCorpus
 from vocable.data.token_corpus import TokenCorpus
 from vocable.data.token_sets import holds_tokens
-from vocable.devices import autocast, pick_dtype
+from vocable.devices import pick_dtype
 from vocable.errors import UserError
 from vocable.files import atomic
 from vocable.nn.backbone import context_length
 from vocable.ranks import Ranks
 from vocable.recipes.orpheus.config import OrpheusSpeakConfig
 from vocable.recipes.orpheus.folder import Description, write_folder
-from vocable.recipes.orpheus.generation import INVALID_TOKEN, PARTIAL_FRAME, generate_codes
+from vocable.recipes.orpheus.generation import INVALID_TOKEN, PARTIAL_FRAME, CodeGenerator, read_frames
 from vocable.recipes.orpheus.model import OrpheusModel
 from vocable.recipes.orpheus.token_rows import token_corpus
 from vocable.recipes.speech.prompts import Prompt
@@ -35,10 +37,20 @@ from vocable.tokens.codec import Codec
 _FAULTS = {INVALID_TOKEN: "chose a token outside the next codebook", PARTIAL_FRAME: "ended in the middle of a frame"}
 
 
+def _reported(codes: np.ndarray, stop: str | None) -> str | None:
+    if stop in _FAULTS:
+        warn(f"After {len(codes)} whole frame(s) the model {_FAULTS[stop]}. constrained=true prevents that.")
+    return stop
+
+
 class OrpheusVoice(Voice):
     def __init__(self, model: OrpheusModel, description: Description, codec: Codec, device: torch.device) -> None:
         super().__init__(codec, description.conditioning, description.speakers, description.generate, device)
         self._model, self._description = model, description
+        # Copies of the voice share it, and a model that is only scored never builds it.
+        self._generator = cache(
+            lambda: CodeGenerator(model, description.vocabulary, device, pick_dtype("auto", device))
+        )
 
     def generate(
         self, text: str | None = None, *, speaker: str | int | None = None, context: Any = None, **request: Any
@@ -76,13 +88,19 @@ class OrpheusVoice(Voice):
 
     def _speak_batch(self, prompts: Sequence[Prompt], config: OrpheusSpeakConfig) -> list[tuple[np.ndarray, str]]:
         inputs, limits, reasons = zip(*(self._tokens(prompt, config) for prompt in prompts), strict=True)
-        seeds = [prompt.seed for prompt in prompts]
-        with autocast(self._device, pick_dtype("auto", self._device)):
-            results = generate_codes(self._model, self._description.vocabulary, inputs, limits, seeds, config)
-        for codes, stop in results:
-            if stop in _FAULTS:
-                warn(f"After {len(codes)} whole frame(s) the model {_FAULTS[stop]}. constrained=true prevents that.")
-        return [(codes, stop or reason) for (codes, stop), reason in zip(results, reasons, strict=True)]
+        results = self._generator().generate(inputs, limits, [prompt.seed for prompt in prompts], config)
+        return [
+            (codes, _reported(codes, stop) or reason) for (codes, stop), reason in zip(results, reasons, strict=True)
+        ]
+
+    def _stream_codes(self, prompt: Prompt, config: OrpheusSpeakConfig) -> Generator[np.ndarray, None, str]:
+        (inputs, limit, reason), vocabulary, frames = self._tokens(prompt, config), self._description.vocabulary, []
+        with closing(self._generator().stream([inputs], [limit], [prompt.seed], config)) as stream:
+            for [ids] in stream:
+                frames.append(ids)
+                if len(frames) <= limit and vocabulary.valid_prefix(ids) == len(ids):
+                    yield vocabulary.codes(ids)
+        return _reported(*read_frames(np.concatenate(frames), vocabulary, limit)) or reason
 
     def _losses(self, corpus: SpeechCorpus | TokenCorpus, config: SpeechDataConfig) -> dict[str, float]:
         from vocable.engine.trainer import measure

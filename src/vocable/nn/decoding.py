@@ -1,0 +1,201 @@
+"""Fast decoding for Llama and Qwen3 bodies: fused weights, a cache of fixed size, and steps that a graph can replay.
+
+Only weights are read from transformers' modules. Shapes: B rows, T prompt positions, W width, D head width.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from vocable.console import note
+from vocable.devices import unplanned_attention
+from vocable.nn.lora import merged_weight
+
+_CAPACITY_STEP = 1024
+"""On a GPU, caches grow by this much, so that most requests can reuse the last one's graph."""
+
+
+@cache
+def _kernels(device: torch.device) -> ModuleType | None:
+    if device.type != "cuda":
+        return None
+    try:
+        from vocable.nn import kernels
+
+        ones = torch.ones(1, 16, device=device)
+        kernels.project(ones, ones, None, 0.0, False, None)
+    except Exception as error:  # No Triton, no C compiler, or a GPU that is too old: each fails in its own way.
+        note(f"Decoding is slower, as Triton does not run here ({str(error).strip().splitlines()[0]}).")
+        return None
+    return kernels
+
+
+def project(
+    inputs: torch.Tensor,
+    weight: torch.Tensor,
+    norm: torch.Tensor | None = None,
+    eps: float = 0.0,
+    gated: bool = False,
+    residual: torch.Tensor | None = None,
+) -> torch.Tensor:
+    """RMS norm, a linear layer, SwiGLU over its two halves, and a sum with `residual`; all but the layer optional."""
+    if inputs.shape[:-1] == (1,) and (kernels := _kernels(inputs.device)):
+        return kernels.project(inputs.contiguous(), weight, norm, eps, gated, residual)
+    if norm is not None:
+        inputs = functional.rms_norm(inputs, norm.shape, norm, eps)
+    outputs = functional.linear(inputs.to(weight.dtype), weight)
+    if gated:
+        gate, up = outputs.chunk(2, -1)
+        outputs = functional.silu(gate) * up
+    return outputs if residual is None else residual + outputs
+
+
+def place(weight: torch.Tensor, device: torch.device, dtype: torch.dtype) -> torch.Tensor:
+    """As `project` takes it. A weight that is so already is not copied."""
+    return weight.detach().to(device).to(dtype).contiguous()
+
+
+@dataclass(frozen=True)
+class _Layer:
+    attention_norm: torch.Tensor
+    qkv: torch.Tensor
+    head_norms: tuple[torch.Tensor, torch.Tensor] | None
+    output: torch.Tensor
+    mlp_norm: torch.Tensor
+    gate_up: torch.Tensor
+    down: torch.Tensor
+
+
+class FusedStack:
+    """A body's weights as they are now, with adapters merged. The body itself may stay on another device."""
+
+    @staticmethod
+    def fits(config: Any) -> bool:
+        unusual = ("attention_bias", "mlp_bias", "use_sliding_window")
+        return (
+            config.model_type in ("llama", "qwen3")
+            and config.hidden_act == "silu"
+            and config.rope_parameters["rope_type"] in ("default", "linear", "llama3", "yarn")
+            and not any(getattr(config, name, False) for name in unusual)
+        )
+
+    def __init__(self, body: Any, device: torch.device, dtype: torch.dtype) -> None:
+        def gain(norm: Any) -> torch.Tensor:
+            return place(norm.weight, device, torch.float32)
+
+        def joined(*layers: Any) -> torch.Tensor:
+            parts = [place(merged_weight(layer), device, dtype) for layer in layers]
+            return torch.cat(parts) if len(parts) > 1 else parts[0]
+
+        def fuse(block: Any) -> _Layer:
+            attention, mlp = block.self_attn, block.mlp
+            return _Layer(
+                gain(block.input_layernorm),
+                joined(attention.q_proj, attention.k_proj, attention.v_proj),
+                (gain(attention.q_norm), gain(attention.k_norm)) if hasattr(attention, "q_norm") else None,
+                joined(attention.o_proj),
+                gain(block.post_attention_layernorm),
+                joined(mlp.gate_proj, mlp.up_proj),
+                joined(mlp.down_proj),
+            )
+
+        config = body.config
+        self.device, self.dtype, self.eps, self._rotary = device, dtype, config.rms_norm_eps, body.rotary_emb
+        self.heads, self.kv_heads = config.num_attention_heads, config.num_key_value_heads
+        self.head_width = config.head_dim
+        self.layers, self.norm = [fuse(block) for block in body.layers], gain(body.norm)
+
+    def turns(self, count: int) -> torch.Tensor:
+        """[count, 2, D]: the rotary cosines, and the sines with the sign that a head's swapped halves take."""
+        positions = torch.arange(count, device=next(self._rotary.buffers()).device)[None]
+        cos, sin = (part[0] for part in self._rotary(positions.float(), positions))
+        sin[:, : self.head_width // 2] *= -1
+        return torch.stack([cos, sin], 1).to(self.device)
+
+
+def capacity_for(positions: int, device: torch.device) -> int:
+    return -(-positions // _CAPACITY_STEP) * _CAPACITY_STEP if device.type == "cuda" else positions
+
+
+class Decoding:
+    """The cache of a batch of sequences, each at its own position.
+
+    When `replayed`, `step` depends on nothing but tensors that keep their place in memory.
+    """
+
+    def __init__(self, stack: FusedStack, rows: int, capacity: int, replayed: bool) -> None:
+        self._stack, self._replayed, self._turns = stack, replayed, stack.turns(capacity)
+        shape = (len(stack.layers), 2, rows, stack.kv_heads, capacity, stack.head_width)
+        self._cache = [tuple(pair) for pair in torch.zeros(shape, dtype=stack.dtype, device=stack.device)]
+        self._slots, self._rows = (torch.arange(count, device=stack.device) for count in (capacity, rows))
+        self._positions = torch.zeros_like(self._rows)
+        self._furthest, self._level = 0, True
+        self._kernels = _kernels(stack.device) if stack.head_width.bit_count() == 1 else None
+
+    def restart(self) -> None:
+        self._positions.zero_()
+        self._furthest, self._level = 0, True
+
+    def _heads(self, qkv: torch.Tensor, layer: _Layer, turns: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """Rotated queries, rotated keys and values, each [..., heads, D]."""
+        stack = self._stack
+        counts = [stack.heads, stack.kv_heads]
+        turned, value = qkv.unflatten(-1, (-1, stack.head_width)).split([sum(counts), stack.kv_heads], -2)
+        if layer.head_norms is not None:
+            parts = zip(turned.float().split(counts, -2), layer.head_norms, strict=True)
+            turned = torch.cat([functional.rms_norm(part, gain.shape, gain, stack.eps) for part, gain in parts], -2)
+        cos, sin = turns.split(1, -2)
+        turned = torch.addcmul(turned * cos, turned.roll(stack.head_width // 2, -1), sin)
+        return *turned.to(stack.dtype).split(counts, -2), value.to(stack.dtype)
+
+    def _rest_of(self, layer: _Layer, states: torch.Tensor, attended: torch.Tensor) -> torch.Tensor:
+        states = project(attended, layer.output, residual=states)
+        inner = project(states, layer.gate_up, layer.mlp_norm, self._stack.eps, gated=True)
+        return project(inner, layer.down, residual=states)
+
+    def prefill(self, inputs: torch.Tensor, lengths: Sequence[int]) -> torch.Tensor:
+        """Read prompts [B, T, W], padded on the right. Returns each one's last input, for the first `step` to take."""
+        stack, states, count = self._stack, inputs.float(), inputs.shape[1]
+        for layer, (keys, values) in zip(stack.layers, self._cache, strict=True):
+            qkv = project(states, layer.qkv, layer.attention_norm, stack.eps)
+            query, key, value = (part.transpose(1, 2) for part in self._heads(qkv, layer, self._turns[:count]))
+            keys[:, :, :count], values[:, :, :count] = key, value
+            if layer is not stack.layers[-1]:
+                key, value = (part.repeat_interleave(stack.heads // stack.kv_heads, 1) for part in (key, value))
+                with unplanned_attention():
+                    attended = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
+                states = self._rest_of(layer, states, attended.transpose(1, 2).flatten(2))
+        self._positions.copy_(torch.tensor(lengths) - 1)
+        self._furthest, self._level = max(lengths) - 1, len(set(lengths)) == 1
+        return inputs[self._rows, self._positions]
+
+    def _attend(self, qkv: torch.Tensor, layer: _Layer, keys: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+        """Add each row's new key and value to the cache, and attend to all of its own."""
+        stack, positions = self._stack, self._positions
+        if self._kernels:
+            return self._kernels.attend(qkv, layer.head_norms, stack.eps, self._turns, positions, keys, values)
+        seen, mask = len(self._slots) if self._replayed else self._furthest + 1, None
+        if self._level and not self._replayed:
+            query, keys[:, :, seen - 1], values[:, :, seen - 1] = self._heads(qkv, layer, self._turns[seen - 1])
+        else:
+            query, key, value = self._heads(qkv, layer, self._turns[positions])
+            keys[self._rows, :, positions], values[self._rows, :, positions] = key, value
+            mask = (self._slots[:seen] <= positions[:, None])[:, None, None]
+        # The heads that share a key stand in for positions.
+        query = query.unflatten(1, (stack.kv_heads, -1))
+        return functional.scaled_dot_product_attention(query, keys[:, :, :seen], values[:, :, :seen], mask).flatten(1)
+
+    def step(self, inputs: torch.Tensor) -> torch.Tensor:
+        """From the next inputs [B, W] to the body's output for them, in fp32."""
+        stack, states = self._stack, inputs.float()
+        for layer, (keys, values) in zip(stack.layers, self._cache, strict=True):
+            qkv = project(states, layer.qkv, layer.attention_norm, stack.eps)
+            states = self._rest_of(layer, states, self._attend(qkv, layer, keys, values))
+        self._positions += 1
+        self._furthest += 1
+        return functional.rms_norm(states, stack.norm.shape, stack.norm, stack.eps)
