@@ -1,3 +1,4 @@
+import functools
 import os
 from pathlib import Path
 
@@ -39,6 +40,21 @@ def tones_store(tones, tmp_path_factory):
     store = tmp_path_factory.mktemp("stores") / "tones"
     vocable.prepare("csm", tones, out=store, settings={"preset": "tiny", "codebooks": 4})
     return store
+
+
+@pytest.fixture(scope="session")
+def speech_runs(tones_store, tmp_path_factory):
+    """Gives a speech recipe's run of a few steps on `tones`, whose speech stops at 0.4 s. Do not change its files."""
+    import vocable
+
+    @functools.cache
+    def train(recipe):
+        settings = {"train.steps": 2, "train.tokens_per_step": 200, "samples": 0, "generate.max_seconds": 0.4}
+        run = tmp_path_factory.mktemp(recipe)
+        vocable.train(recipe, data=tones_store, out=run, settings={"preset": "tiny", **settings})
+        return run
+
+    return train
 
 
 @pytest.fixture(scope="session")

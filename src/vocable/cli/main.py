@@ -115,9 +115,7 @@ def generate(
     instruction: Annotated[str | None, typer.Option(help="What to say and how, in one sentence.")] = None,
     language: Annotated[str | None, typer.Option(help="Of the instructed speech, such as en.")] = None,
     prompt: Annotated[str | None, typer.Option(metavar="AUDIO", help="Speech for the instruction to continue.")] = None,
-    requests: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Lines of name|language|instruction|prompt.")
-    ] = None,
+    requests: Annotated[str | None, typer.Option(metavar="FILE", help="Things to say, one to a line.")] = None,
     seed: Annotated[int | None, typer.Option(help="The same seed gives the same result.")] = None,
     temperature: Annotated[float | None, typer.Option(help="0 always takes the likeliest choice.")] = None,
     top_k: Annotated[int | None, typer.Option(help="Sample among this many choices.")] = None,
@@ -130,6 +128,8 @@ def generate(
     section = layer.pop("generate") if isinstance(layer.get("generate"), dict) else {}
     flags = {"text": text, "speaker": speaker, "context": context}
     flags |= {"instruction": instruction, "language": language, "prompt": prompt, "requests": requests}
+    if requests is not None and os.path.isfile(os.path.expanduser(out)):
+        raise UserError(f"{out} is a file. With a list of requests, --out takes a folder.")
     loaded = api.load(model, device=device)
     taken = [name for name in flags if name in inspect.signature(loaded.generate).parameters]
     if refused := [name for name in _given(**flags) if name not in taken]:

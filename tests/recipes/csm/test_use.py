@@ -70,7 +70,7 @@ def test_generate_states_why_it_stopped(run, cli, tmp_path):
         (["--text", "up", "--speaker", "eve"], "Unknown speaker 'eve'. This model knows: ann, bob."),
         (["--text", "up"], "Choose a speaker with --speaker. This model knows: ann, bob."),
         (["--text", " ", "--speaker", "ann"], "nothing to say"),
-        (["--text", "a" * 3000, "--speaker", "ann"], "shorter parts"),
+        (["--text", "a" * 3000, "--speaker", "ann", "part_length=null"], "shorter parts"),
         (["--text", "up", "--speaker", "ann", "temperatur=1"], "Did you mean temperature?"),
         (["--text", "up", "--speaker", "ann", "--seed", "-1"], "seed must be"),
     ],

@@ -94,7 +94,7 @@ def test_cloning_puts_whole_examples_first_and_takes_their_speaker(runs, tones, 
     with pytest.raises(UserError, match="Unknown speaker"):
         voice.generate("go", speaker="zoe")
     with pytest.raises(UserError, match="leaves none for speech"):
-        voice.generate("go " * 200, speaker="ann")
+        voice.generate("go " * 200, speaker="ann", part_length=None)
 
 
 def test_a_model_folder_holds_the_extended_tokenizer_layout_and_codec(runs):

@@ -15,7 +15,7 @@ from tests.support.voxinstruct import SMALL, vocos_weights
 from vocable.data.corpus import SpeechCorpus
 from vocable.engine.schedule import learning_rate
 from vocable.recipes.settings import resolve_settings
-from vocable.recipes.voxinstruct.voice import Speech
+from vocable.recipes.speech.results import Speech
 
 pytestmark = pytest.mark.models
 

@@ -1,6 +1,5 @@
 """An orpheus model that speaks."""
 
-import copy
 import math
 import tempfile
 from collections.abc import Generator, Mapping, Sequence
@@ -17,6 +16,7 @@ from vocable.config import nest, validate
 from vocable.console import note, warn
 from vocable.data.config import SpeechDataConfig
 from vocable.data.corpus import SpeechCorpus
+from vocable.data.records import speaker_name
 from vocable.data.token_corpus import TokenCorpus
 from vocable.data.token_sets import holds_tokens
 from vocable.devices import pick_dtype
@@ -29,9 +29,9 @@ from vocable.recipes.orpheus.folder import Description, write_folder
 from vocable.recipes.orpheus.generation import INVALID_TOKEN, PARTIAL_FRAME, CodeGenerator, read_frames
 from vocable.recipes.orpheus.model import OrpheusModel
 from vocable.recipes.orpheus.token_rows import token_corpus
-from vocable.recipes.speech.prompts import Prompt
+from vocable.recipes.speech.prompts import ContextTurn, Prompt
 from vocable.recipes.speech.settings import SpeechEvaluateConfig
-from vocable.recipes.speech.voice import Speech, Voice
+from vocable.recipes.speech.voice import Voice
 from vocable.tokens.codec import Codec
 
 _FAULTS = {INVALID_TOKEN: "chose a token outside the next codebook", PARTIAL_FRAME: "ended in the middle of a frame"}
@@ -52,15 +52,14 @@ class OrpheusVoice(Voice):
             lambda: CodeGenerator(model, description.vocabulary, device, pick_dtype("auto", device))
         )
 
-    def generate(
-        self, text: str | None = None, *, speaker: str | int | None = None, context: Any = None, **request: Any
-    ) -> Speech:
-        """Speak `text`. The clips of `context` are examples whose voice it copies, so their speaker may be new."""
-        voice = self
-        if context:
-            voice = copy.copy(self)
-            voice.speakers = None
-        return Voice.generate(voice, text, speaker=speaker, context=context, **request)
+    def _speaker_with(self, speaker: str | int | None, context: Sequence[ContextTurn]) -> str | None:
+        """The clips of a context are examples whose voice it copies, so their speaker may be new."""
+        if not context:
+            return self._speaker(speaker)
+        return None if speaker is None else speaker_name(speaker)
+
+    def _has_voice(self, request: Prompt) -> bool:
+        return request.speaker is not None or bool(request.context)
 
     def _speaker_after(self, prompt: Prompt) -> str | None:
         return prompt.context[-1].speaker if prompt.speaker is None and prompt.context else prompt.speaker

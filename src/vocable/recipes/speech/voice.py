@@ -3,8 +3,8 @@
 import json
 import tempfile
 from abc import abstractmethod
-from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -13,48 +13,26 @@ import numpy as np
 import torch
 
 from vocable.config import merge, nest, validate
-from vocable.console import warn
-from vocable.data.audio import Conditioning, write_wav
+from vocable.console import progress
+from vocable.data.audio import Conditioning
 from vocable.data.config import SpeechDataConfig
 from vocable.data.corpus import SpeechCorpus, StoredTurn
-from vocable.data.records import speaker_name
+from vocable.data.records import DEFAULT_SPEAKER, speaker_name
 from vocable.errors import UserError
+from vocable.metrics.whisper import Transcriber
 from vocable.ranks import Ranks
 from vocable.recipes.base import LoadedModel, pick_seed
 from vocable.recipes.speech.corpora import corpus_of, read_records
 from vocable.recipes.speech.listening import word_error_rates
 from vocable.recipes.speech.prompts import ContextTurn, Prompt, evenly_spaced_prompts
-from vocable.recipes.speech.settings import SpeakConfig, SpeechEvaluateConfig
+from vocable.recipes.speech.reading import BATCH, Reading, Take, read_as_stream, read_together
+from vocable.recipes.speech.requests import read_requests
+from vocable.recipes.speech.results import END, Speech, Speeches, SpeechStream
+from vocable.recipes.speech.sentences import split_text
+from vocable.recipes.speech.settings import ReadingConfig, SpeakConfig, SpeechEvaluateConfig
 from vocable.tokens.codec import Codec
 
-END = "end"
-"""The stop reason of speech that the model ended itself. The others are `max_seconds` and `context_full`."""
-
-_BATCH = 16
-
-
-@dataclass(frozen=True)
-class Speech:
-    audio: np.ndarray
-    """Mono float32 samples."""
-    sample_rate: int
-    stop_reason: str
-    seed: int
-
-    @property
-    def seconds(self) -> float:
-        return len(self.audio) / self.sample_rate
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write a 16-bit WAV file."""
-        if Path(path).expanduser().is_dir():
-            raise UserError(f"{path} is a folder. Give a file name, such as {Path(path) / 'speech.wav'}.")
-        if Path(path).suffix.lower() in (".mp3", ".flac", ".ogg", ".opus", ".m4a"):
-            warn(f"{path} is written as WAV, whatever its name says.")
-        write_wav(Path(path).expanduser(), self.audio, self.sample_rate)
-
-    def summary(self) -> dict[str, Any]:
-        return {"seconds": self.seconds, "stop_reason": self.stop_reason, "seed": self.seed}
+Context = str | PathLike[str] | Sequence[Mapping[str, Any]] | None
 
 
 class Voice(LoadedModel):
@@ -71,6 +49,7 @@ class Voice(LoadedModel):
         self.speakers = None if speakers is None else list(speakers)
         """The voices that it knows, or None for a published model, which lists none."""
         self._codec, self._conditioning, self._defaults, self._device = codec, conditioning, defaults, device
+        self._listeners: dict[tuple[str, str | None], Transcriber] = {}
 
     @abstractmethod
     def _speak_batch(self, prompts: Sequence[Prompt], config: Any) -> list[tuple[np.ndarray, str]]:
@@ -104,10 +83,18 @@ class Voice(LoadedModel):
     def _decode(self, codes: np.ndarray, config: Any) -> np.ndarray:
         return self._codec.decode(codes)
 
+    def _decode_stream(self, chunks: Iterable[np.ndarray], config: Any) -> Iterator[np.ndarray]:
+        return self._codec.decode_stream(chunks)
+
+    def _listener(self, name: str, language: str | None) -> Transcriber:
+        if (name, language) not in self._listeners:
+            self._listeners[name, language] = Transcriber(name, self._device, language)
+        return self._listeners[name, language]
+
     def _speak(self, prompts: Sequence[Prompt], config: SpeakConfig) -> list[Speech]:
         spoken = []
-        for start in range(0, len(prompts), _BATCH):
-            batch = prompts[start : start + _BATCH]
+        for start in range(0, len(prompts), BATCH):
+            batch = prompts[start : start + BATCH]
             for prompt, (codes, reason) in zip(batch, self._speak_batch(batch, config), strict=True):
                 spoken.append(Speech(self._decode(codes, config), self._codec.sample_rate, reason, prompt.seed))
         return spoken
@@ -116,7 +103,7 @@ class Voice(LoadedModel):
         records = read_records(data, config)
         return corpus_of(data, records, Path(scratch), self._codec, self._conditioning, config.skip_bad, Ranks())
 
-    def _read_context(self, context: str | PathLike[str] | Sequence[Mapping[str, Any]] | None) -> list[ContextTurn]:
+    def _read_context(self, context: Context) -> list[ContextTurn]:
         if context is None:
             return []
         if isinstance(context, str | PathLike):
@@ -129,34 +116,108 @@ class Voice(LoadedModel):
             manifest.write_text("".join(json.dumps(dict(turn), default=fspath) + "\n" for turn in context))
             return self._read_context(manifest) if context else []
 
-    def generate(
-        self,
-        text: str | None = None,
-        *,
-        speaker: str | int | None = None,
-        context: str | PathLike[str] | Sequence[Mapping[str, Any]] | None = None,
-        seed: int | None = None,
-        **settings: Any,
-    ) -> Speech:
-        """Speak `text`. `context` is the turns before it: a data file, or dicts of `audio`, `text` and `speaker`.
-
-        `settings` are those of the `generate` section, such as `temperature`. With no `seed`, one is drawn.
-        """
-        config = self._config(settings)
+    def _request(self, text: object, speaker: str | int | None, context: Sequence[ContextTurn], seed: int) -> Prompt:
         if not isinstance(text, str) or not text.strip():
             raise UserError("There is nothing to say. Give it with --text.")
         try:
             text.encode()
         except UnicodeError:
             raise UserError("The text is not valid Unicode. Check the terminal's encoding.") from None
-        prompt = Prompt(text.strip(), self._speaker(speaker), pick_seed(seed), self._read_context(context))
-        [speech] = self._speak([prompt], config)
-        if speech.stop_reason != END:
-            warn(
-                f"The model did not end by itself ({speech.stop_reason}, after {speech.seconds:.1f} s). "
-                "Try another seed, a shorter text or a larger max_seconds."
-            )
-        return speech
+        return Prompt(text.strip(), self._speaker_with(speaker, context), seed, context)
+
+    def _speaker_with(self, speaker: str | int | None, context: Sequence[ContextTurn]) -> str | None:
+        return self._speaker(speaker)
+
+    def _split(self, request: Prompt, limit: int | None) -> list[str]:
+        """The words of each part, or none if they are not known."""
+        return split_text(request.text, limit) if limit and len(request.text.encode()) > limit else [request.text]
+
+    def _has_voice(self, request: Prompt) -> bool:
+        """Whether the request gives the same voice whatever its text and seed."""
+        heard = (turn.speaker for turn in request.context)
+        return (request.speaker or DEFAULT_SPEAKER) in (*(self.speakers or ()), *heard)
+
+    def _part(self, request: Prompt, text: str, first: Take | None) -> Prompt:
+        """The prompt for a part. If the request leaves the voice to chance, it follows the first part."""
+        if first is None or not len(first.codes) or self._has_voice(request):
+            return replace(request, text=text)
+        turn = ContextTurn(request.speaker or DEFAULT_SPEAKER, first.text, first.codes)
+        return replace(request, text=text, context=[*request.context, turn])
+
+    def _reader(self, settings: Mapping[str, Any]) -> Callable[..., Reading]:
+        """Checks the settings, and gives what makes a `Reading` of a request and its name."""
+        own = {key: value for key, value in settings.items() if key in ReadingConfig.model_fields}
+        options = validate(ReadingConfig, own)
+        config = self._config({key: value for key, value in settings.items() if key not in own})
+        if options.asr is None and (idle := sorted(own.keys() - {"part_length", "asr"})):
+            raise UserError(f"{idle[0]} is for the check by Whisper. Turn that on, as with asr=openai/whisper-base.")
+        if options.asr is not None:
+            self._listener(options.asr, options.asr_language)
+        return lambda request, name="": Reading(self, request, config, options, name)
+
+    def _read_list(
+        self, path: str | PathLike[str], cells: Sequence[str], start: Callable[..., Reading], seed: int
+    ) -> Speeches:
+        """`start(name, seed, **cells)` checks a line. Every line is checked before any is spoken."""
+        listed, readings = read_requests(Path(path).expanduser(), cells), []
+        for number, line in enumerate(listed):
+            try:
+                readings.append(start(line.name, seed + number, **line.arguments))
+            except UserError as error:
+                raise UserError(f"{line.where}: {error}") from None
+        with progress("Speaking", len(listed)) as report:
+            return Speeches(dict(zip((line.name for line in listed), read_together(readings, report), strict=True)))
+
+    def generate(
+        self,
+        text: str | None = None,
+        *,
+        speaker: str | int | None = None,
+        context: Context = None,
+        requests: str | PathLike[str] | None = None,
+        seed: int | None = None,
+        **settings: Any,
+    ) -> Speech | Speeches:
+        """Speak `text`, or each line of the file `requests`, in batches and with seeds that count up.
+
+        `context` is the turns before it: a data file, or dicts of `audio`, `text` and `speaker`.
+        `settings` are those of the `generate` section, such as `temperature`. With no `seed`, one is drawn.
+        """
+        reader, seed, turns = self._reader(settings), pick_seed(seed), {"": self._read_context(context)}
+        if requests is None:
+            return read_together([reader(self._request(text, speaker, turns[""], seed))])[0]
+        if text is not None:
+            raise UserError("--requests takes the place of --text. Leave that out.")
+
+        def start(name: str, seed: int, text: str, speaker: str | int | None = speaker, context: str = "") -> Reading:
+            if context not in turns:
+                turns[context] = self._read_context(context)
+            return reader(self._request(text, speaker, turns[context], seed), name)
+
+        return self._read_list(requests, ("speaker", "text", "context"), start, seed)
+
+    def stream(
+        self,
+        text: str | None = None,
+        *,
+        speaker: str | int | None = None,
+        context: Context = None,
+        seed: int | None = None,
+        **settings: Any,
+    ) -> SpeechStream:
+        """What `generate` gives, in chunks of samples as they are made."""
+        return self._stream(self._request(text, speaker, self._read_context(context), pick_seed(seed)), settings)
+
+    def _stream(self, request: Prompt, settings: Mapping[str, Any]) -> SpeechStream:
+        return SpeechStream(read_as_stream(self._reader(settings)(request)), self._codec.sample_rate, request.seed)
+
+    def _voices(self) -> list[str]:
+        """For the server: the names to choose from. With none, any name is passed on to the model."""
+        return self.speakers or []
+
+    def _served(self, text: str, voice: str | None, manner: str | None, seed: int) -> Prompt:
+        """For the server: the request for these words. Only a model that takes instructions heeds `manner`."""
+        return self._request(text, voice, (), seed)
 
     def evaluate(self, data: str | PathLike[str], *, settings: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Losses over all of `data`; for a sample of it, the stop rate and word error rates (as fractions)."""

@@ -1,8 +1,9 @@
 """A VoxInstruct model that speaks."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from vocable.console import warn
+from vocable.data.audio import resample
 from vocable.data.config import SpeechDataConfig
 from vocable.data.corpus import SpeechCorpus, StoredTurn
 from vocable.data.records import Clip
@@ -20,15 +21,17 @@ from vocable.ranks import Ranks
 from vocable.recipes.base import pick_seed
 from vocable.recipes.sources import VALID
 from vocable.recipes.speech.prompts import Prompt
-from vocable.recipes.speech.voice import END, Speech, Voice
+from vocable.recipes.speech.reading import Reading, Take, read_together
+from vocable.recipes.speech.results import END, Speech, Speeches, SpeechStream
+from vocable.recipes.speech.sentences import split_text
+from vocable.recipes.speech.voice import Voice
 from vocable.recipes.voxinstruct.batches import Row
 from vocable.recipes.voxinstruct.config import InstructSpeakConfig, VoxInstructSettings
 from vocable.recipes.voxinstruct.filling import fill_codebooks
 from vocable.recipes.voxinstruct.folder import Description
 from vocable.recipes.voxinstruct.generation import Draft, write_drafts
-from vocable.recipes.voxinstruct.layout import MARKERS, says
+from vocable.recipes.voxinstruct.layout import MARKERS, quoted, says
 from vocable.recipes.voxinstruct.metadata import find_metadata, import_metadata
-from vocable.recipes.voxinstruct.requests import read_requests
 from vocable.recipes.voxinstruct.unit_stores import UnitStores
 from vocable.tokens.units import Units
 from vocable.tokens.vocos import Vocos
@@ -37,6 +40,11 @@ AnyPath = str | PathLike[str]
 
 _UNITS_WITHHELD = 20
 """Of a speech prompt's last units, at least this many are left for the model to write, lest it end at once."""
+_WORDS = re.compile('["“](.*)["”]', re.DOTALL)
+
+
+def _prompt_units(units: np.ndarray) -> list[int]:
+    return units[: min(len(units) * 4 // 5, len(units) - _UNITS_WITHHELD), 0].tolist()
 
 
 @dataclass(frozen=True)
@@ -46,23 +54,6 @@ class Instruction(Prompt):
     language: str | None = None
     units: Sequence[int] = ()
     codes: np.ndarray = field(default_factory=lambda: np.zeros((0, 1), np.int64))
-
-
-@dataclass(frozen=True)
-class Speeches:
-    """The answers to a list of requests, by name."""
-
-    by_name: Mapping[str, Speech]
-
-    def save(self, folder: AnyPath) -> None:
-        """Write NAME.wav for each."""
-        if Path(folder).expanduser().is_file():
-            raise UserError(f"{folder} is a file. With a list of requests, --out takes a folder.")
-        for name, speech in self.by_name.items():
-            speech.save(Path(folder) / f"{name}.wav")
-
-    def summary(self) -> dict[str, Any]:
-        return {"speech": {name: speech.summary() for name, speech in self.by_name.items()}}
 
 
 class InstructedVoice(Voice):
@@ -85,7 +76,7 @@ class InstructedVoice(Voice):
                 f"The speech prompt {path} gives {len(units)} semantic units, and over {_UNITS_WITHHELD} are needed. "
                 "Use a few seconds of speech."
             )
-        return {"codes": codes, "units": units[: min(len(units) * 4 // 5, len(units) - _UNITS_WITHHELD), 0].tolist()}
+        return {"codes": codes, "units": _prompt_units(units)}
 
     def _instruction(self, text: object, language: str | None, prompt: AnyPath | None, seed: int) -> Instruction:
         if not isinstance(text, str) or not text.strip():
@@ -99,7 +90,7 @@ class InstructedVoice(Voice):
         spoken = self._speech_prompt(Path(prompt).expanduser()) if prompt is not None else {}
         return Instruction(text.strip(), None, seed, language=language, **spoken)
 
-    def _draft(self, request: Instruction, config: InstructSpeakConfig) -> Draft:
+    def _draft(self, request: Any, config: InstructSpeakConfig) -> Draft:
         layout, shapes = self._layout, self._layout.shapes
         [text] = layout.text_tokens([request.text])
         if len(text) > shapes.max_text_tokens:
@@ -156,15 +147,44 @@ class InstructedVoice(Voice):
             self._vocoders[config.vocos] = Vocos(config.vocos, self._device)
         return self._vocoders[config.vocos].decode(codes)
 
-    def _speak_list(self, path: Path, seed: int, config: InstructSpeakConfig) -> dict[str, Speech]:
-        listed, prompts = read_requests(path, self._layout.shapes.languages), []
-        for number, line in enumerate(listed):
-            try:
-                prompts.append(self._instruction(line.instruction, line.language, line.prompt, seed + number))
-                self._draft(prompts[-1], config)  # Every line is checked before any is spoken.
-            except UserError as error:
-                raise UserError(f"{line.where}: {error}") from None
-        return dict(zip((line.name for line in listed), self._speak(prompts, config), strict=True))
+    def _decode_stream(self, chunks: Iterable[np.ndarray], config: Any) -> Iterator[np.ndarray]:
+        """The masked stage needs all of a part's frames, so there is one chunk."""
+        return (self._decode(codes, config) for codes in chunks)
+
+    def _split(self, request: Any, limit: int | None) -> list[str]:
+        """The words are those in quotes. With a speech prompt, an unknown share of them has been said already."""
+        if len(request.codes) or not (words := _WORDS.search(request.text)):
+            return []
+        if not limit or len(words[1].encode()) <= limit:
+            return [words[1]]
+        return split_text(words[1], limit if self._has_voice(request) else max(limit // 2, 1))
+
+    def _has_voice(self, request: Prompt) -> bool:
+        return any(request.text.lower().startswith(says(name, "")[:-2].lower()) for name in self._layout.speakers)
+
+    def _part(self, request: Any, text: str, first: Take | None) -> Instruction:
+        """A voice that is only described is carried on by taking the first part as the speech prompt."""
+        words, spoken = _WORDS.search(request.text), dict[str, Any]()
+        assert words is not None
+        if first is not None and first.stop_reason == END and len(first.codes) and not self._has_voice(request):
+            spoken = {"codes": first.codes}
+            if (extractor := self._description.units) is not None:
+                [units] = extractor.encode([resample(first.audio, self._codec.sample_rate, extractor.sample_rate)])
+                spoken = spoken | {"units": _prompt_units(units)} if len(units) > _UNITS_WITHHELD else {}
+            text = f"{first.text} {text}" if spoken else text
+        return replace(request, text=request.text[: words.start(1)] + text + request.text[words.end(1) :], **spoken)
+
+    def _voices(self) -> list[str]:
+        return list(self._layout.speakers)
+
+    def _served(self, text: str, voice: str | None, manner: str | None, seed: int) -> Prompt:
+        """A name or, failing that, the description says who speaks. A model with no names takes any for a voice."""
+        name, manner = voice if self._layout.speakers else None, re.sub('["“”]', "'", manner or "").strip(" .:")
+        if name:
+            instruction = says(name, text) + (f" {manner}." if manner else "")
+        else:
+            instruction = f'{manner}: "{text}"' if manner else quoted(text)[0]
+        return self._instruction(instruction, None, None, seed)
 
     def generate(  # type: ignore[override]
         self,
@@ -181,20 +201,33 @@ class InstructedVoice(Voice):
         `prompt` is an audio file whose voice is continued; the instruction's words must begin with its transcript.
         With no `language`, the model picks the likeliest. `settings` are those of the `generate` section.
         """
-        config, seed = self._config(settings), pick_seed(seed)
+        reader, seed, languages = self._reader(settings), pick_seed(seed), self._layout.shapes.languages
         if requests is None:
-            spoken = {"": self._speak([self._instruction(instruction, language, prompt, seed)], config)[0]}
-        elif (instruction, language, prompt) != (None, None, None):
-            raise UserError("--requests takes the place of --instruction, --language and --prompt. Leave those out.")
-        else:
-            spoken = self._speak_list(Path(requests).expanduser(), seed, config)
-        for name, speech in spoken.items():
-            if speech.stop_reason != END:
-                warn(
-                    f"{name or 'The model'} did not end by itself ({speech.stop_reason}, after {speech.seconds:.1f} s)."
-                    " Try another seed, a shorter instruction or a larger max_seconds."
-                )
-        return spoken[""] if requests is None else Speeches(spoken)
+            return read_together([reader(self._instruction(instruction, language, prompt, seed))])[0]
+        if instruction is not None:
+            raise UserError("--requests takes the place of --instruction. Leave that out.")
+
+        def start(
+            name: str, seed: int, instruction: str, language: str | None = language, prompt: AnyPath | None = prompt
+        ) -> Reading:
+            numbered = {f"{number}{end}": code for number, code in enumerate(languages) for end in ("", ".0")}
+            reading = reader(self._instruction(instruction, numbered.get(language or "", language), prompt, seed), name)
+            self._draft(reading.prompt(), reading.config)
+            return reading
+
+        return self._read_list(requests, ("language", "instruction", "prompt"), start, seed)
+
+    def stream(  # type: ignore[override]
+        self,
+        instruction: str | None = None,
+        *,
+        language: str | None = None,
+        prompt: AnyPath | None = None,
+        seed: int | None = None,
+        **settings: Any,
+    ) -> SpeechStream:
+        """What `generate` gives, a part at a time."""
+        return self._stream(self._instruction(instruction, language, prompt, pick_seed(seed)), settings)
 
     def _read_corpus(self, data: str, config: SpeechDataConfig, scratch: str) -> SpeechCorpus:
         units = self._description.units
