@@ -49,10 +49,18 @@ def unplanned_attention() -> Iterator[None]:
 
 
 @contextmanager
-def autocast(device: torch.device, dtype: torch.dtype) -> Iterator[None]:
+def autocast(device: torch.device, dtype: torch.dtype, keep_casts: bool = True) -> Iterator[None]:
+    """With `keep_casts`, a weight is cast once however often it is used, at the price of a copy of them all."""
     half = dtype != torch.float32
-    with torch.autocast(device.type, dtype if half else None, enabled=half), unplanned_attention():
+    with torch.autocast(device.type, dtype if half else None, half, keep_casts), unplanned_attention():
         yield
+
+
+def seed_randomness(seed: int, device: torch.device) -> None:
+    """`torch.manual_seed`, without the time that it spends on every other kind of device."""
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)
 
 
 def synchronize(device: torch.device) -> None:

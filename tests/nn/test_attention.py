@@ -22,7 +22,7 @@ def plain_attention(query, key, value, causal=True, window=None):
 def plain_varlen(query, key, value, bounds, _, longest, __, *, scale, window_size, enable_gqa=False):
     """Stands in for the CUDA kernel, and holds its caller to that kernel's rules."""
     assert bounds.dtype == torch.int32 and bounds[-1] == len(query) and bounds.diff().max() <= longest and scale == 0.3
-    assert enable_gqa or query.shape[1] == key.shape[1]
+    assert enable_gqa == attention._VARLEN_HAS_GQA
     window = window_size[0] + 1 or None
     parts = [[item[a:b].transpose(0, 1)[None] for item in (query, key, value)] for a, b in pairwise(bounds.tolist())]
     return torch.cat([plain_attention(*part, window_size[1] == 0, window)[0] for part in parts])

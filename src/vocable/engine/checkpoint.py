@@ -17,6 +17,7 @@ from typing import Any
 import torch
 from safetensors import safe_open
 
+from vocable.engine.optimizer import MOMENTS, moment_dtype
 from vocable.engine.parallel import is_sharded, local_part
 from vocable.engine.trainer import Trainer
 from vocable.errors import UserError
@@ -25,7 +26,6 @@ from vocable.nn.weights import write_tensors
 
 STATE = "state.json"
 CONFIG = "config.yaml"
-_MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 def _checksum(path: Path) -> int:
@@ -128,11 +128,12 @@ class Checkpoint:
                     offset += shape[0]
                 return target
 
-            trainer.optimizer.state.clear()
+            trainer.clear_optimizer()
+            dtype = moment_dtype(trainer.config)
             for name, tensor in _model_tensors(trainer):
                 read(f"model/{name}", tensor)
                 if f"step/{name}" in names[0]:
-                    state = {key: read(f"{key}/{name}", torch.zeros_like(tensor)) for key in _MOMENTS}
+                    state = {key: read(f"{key}/{name}", torch.zeros_like(tensor, dtype=dtype)) for key in MOMENTS}
                     state["step"] = files[0].get_tensor(f"step/{name}").to(trainer.device, copy=True)
                     trainer.optimizer.state[tensor] = state
         if self.state["scaler"] and trainer.scaler.is_enabled():

@@ -55,5 +55,9 @@ class TrainConfig(Config):
     precision: Annotated[Literal["auto", "fp32", "bf16", "fp16"], Free] = "auto"
     compile: Annotated[bool | None, Free] = None
     """By default, on CUDA in runs long enough to earn the wait back."""
+    cuda_graphs: Annotated[bool | None, Free] = None
+    """Replay whole steps, where one GPU takes a step in one batch. By default, for small models."""
     parallel: Annotated[Literal["ddp", "fsdp"], Free] = "ddp"
     activation_checkpointing: Annotated[bool, Free] = False
+    optimizer_state: Annotated[Literal["fp32", "bf16"], Free] = "fp32"
+    """bf16, rounded stochastically, saves 4 bytes for each trained weight."""

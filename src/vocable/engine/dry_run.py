@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from vocable.console import duration, note
 from vocable.devices import peak_memory_bytes
@@ -39,7 +40,7 @@ def _save_and_load(trainer: Trainer, scratch: RunFolder) -> None:
     save_checkpoint(trainer, folder, {"step": 0, "stage": trainer.stage.name, "progress": {}}, "")
     trainer.ranks.first(lambda: Checkpoint.open(folder).verify())
     trainer.ranks.each(lambda: Checkpoint.open(folder).load(trainer))
-    with trainer.placement.unsharded(trainer.device) as model:
+    with trainer.placement.unsharded(torch.device("cpu")) as model:
 
         def write() -> None:
             with scratch.new_model_files() as target:

@@ -24,6 +24,7 @@ from vocable.files import write_metadata
 
 _BATCHES_PER_READING = 8
 """On an accelerator, results are read back after about this many micro-batches, so that it never runs dry."""
+_REPLAYS_PER_READING = 64
 _WARMUP_SHARE = 0.05
 
 
@@ -156,7 +157,8 @@ class StageLoop:
                 evaluating = number % eval_every == 0 or number == self.steps
                 saving = number % (config.save_every or eval_every) == 0 or number == self.steps
                 unread += len(work.batches)
-                if not (evaluating or saving or trainer.device.type == "cpu" or unread >= _BATCHES_PER_READING):
+                due = unread >= (_REPLAYS_PER_READING if trainer.graphs else _BATCHES_PER_READING)
+                if not (evaluating or saving or trainer.device.type == "cpu" or due):
                     continue
                 unread = 0
                 stopping, status = self._read_results()

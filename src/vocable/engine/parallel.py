@@ -51,6 +51,10 @@ class Placement:
         ranks.each(lambda: built.append(stage.build_model(True) if ranks.is_first else self._skeleton()))
         self.model: Model = built[0]
         self.forward: Any = self.model
+        frozen = [item for item in self.model.parameters() if not item.requires_grad and item.ndim > 1]
+        self._halved = bool(frozen) and device.type == "cuda" and dtype == torch.bfloat16 and not self.sharded
+        for weight in frozen if self._halved else ():  # Products would cast them in every pass anyway.
+            weight.data = weight.data.to(dtype)
         if config.activation_checkpointing:
             for block in self.model.blocks():
                 block.forward = partial(checkpoint, block.forward, use_reentrant=False)
@@ -106,15 +110,15 @@ class Placement:
 
     @contextmanager
     def unsharded(self, device: torch.device) -> Iterator[Model]:
-        """A plain model in evaluation mode; under FSDP2, a copy on `device` that is whole on the first rank only."""
+        """A plain model in evaluation mode, which is whole on the first rank. On the CPU it is all in fp32."""
         model = self.model
-        if self.sharded:
+        if self.sharded or (self._halved and device.type == "cpu"):
             model = self._skeleton()
             targets = _tensors(model)
             for name, tensor in _tensors(self.model).items():
                 content = whole(tensor.detach())
                 if self._ranks.is_first:
-                    _fill(targets[name], content.to(device, copy=True))
+                    _fill(targets[name], content.to(device, copy=True).to(targets[name].dtype))
         model.eval()
         try:
             yield model

@@ -11,16 +11,21 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
+from vocable.console import note
 from vocable.data.plan import Plan, Position, Source, Step, micro_batches
-from vocable.devices import autocast, pick_device, pick_dtype, synchronize
+from vocable.devices import autocast, pick_device, pick_dtype, seed_randomness, synchronize, unplanned_attention
 from vocable.engine.config import TrainConfig
+from vocable.engine.optimizer import build_optimizer
 from vocable.engine.parallel import Placement, local_part, whole
+from vocable.engine.replay import CannotReplay, StepGraphs
 from vocable.engine.stage import Batch, Model, Rows, Stage
 from vocable.errors import RunError
 from vocable.ranks import Ranks
 
 _COMPILE_PAYS_FROM = 10_000_000
 """Positions per device: a few minutes of GPU work, against half a minute of compiling."""
+_GRAPHS_PAY_UP_TO = 10**12
+"""Weights times positions. A larger step keeps a GPU busy for longer than Python takes to launch it."""
 
 
 @dataclass(frozen=True)
@@ -108,16 +113,28 @@ class Trainer:
         self.compiled = False
         self.placement = Placement(stage, config, self.device, self.dtype, ranks)
         self.model = self.placement.model.train()
-        self.optimizer = torch.optim.AdamW(
-            [group for group in self.model.parameter_groups() if group["params"]],
-            lr=config.lr,
-            betas=config.betas,
-            eps=config.eps,
-            weight_decay=config.weight_decay,
-            fused=True,
-        )
+        self.graphs = StepGraphs(self.device) if self._graphs_pay() else None
+        self.optimizer = build_optimizer(self.model.parameter_groups(), config, self.graphs is not None)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
         self._weights = torch.tensor(list(stage.terms.values()), dtype=torch.float32, device=self.device)
+
+    def _graphs_pay(self) -> bool:
+        config = self.config
+        if self.device.type != "cuda" or self.ranks.size > 1 or self.dtype == torch.float16:
+            return False
+        if (
+            config.activation_checkpointing
+            or config.optimizer_state != "fp32"
+            or self.capacity < config.tokens_per_step
+        ):
+            return False
+        small = sum(parameter.numel() for parameter in self.model.parameters()) * self.capacity <= _GRAPHS_PAY_UP_TO
+        return small if config.cuda_graphs is None else config.cuda_graphs
+
+    def clear_optimizer(self) -> None:
+        """Graphs go too, as they would keep updating the old state."""
+        self.optimizer.state.clear()
+        self.graphs = None if self.graphs is None else StepGraphs(self.device)
 
     def compile_if_it_pays(self, steps: int | None = None, seconds: float = 0.0) -> None:
         """Decide from the work ahead, given in steps or as a time budget."""
@@ -136,7 +153,7 @@ class Trainer:
     def collate(self, source: Source, rows: np.ndarray, step: int) -> Work:
         costs = source.costs[rows]
         packs = micro_batches(costs, self.capacity, self.ranks.size, padded=self.stage.padded)[self.ranks.rank]
-        size = self.capacity if self.compiled and not self.stage.padded else None
+        size = self.capacity if (self.compiled or self.graphs is not None) and not self.stage.padded else None
         batches = [
             self.stage.collate(Rows(source, rows[pack or [costs.argmin()]].tolist(), self.config.seed, step, size))
             for pack in packs
@@ -165,27 +182,47 @@ class Trainer:
             dist.all_reduce(tensor)
         return tensor
 
-    def _upload(self, values: Sequence[float]) -> torch.Tensor:
-        tensor = torch.tensor(values, dtype=torch.float32, pin_memory=self.device.type == "cuda")
-        return tensor.to(self.device, non_blocking=self.device.type == "cuda")
-
     def step(self, work: Work, number: int, lr: float, stop: bool = False) -> torch.Tensor:
         """Update the weights once, without waiting for the device.
 
         Returns [sums..., counts..., gradient norm, how many ranks asked to `stop`], equal on all ranks.
         """
         # Dropout's random state follows from the step, so a checkpoint need not store it.
-        torch.manual_seed(int(np.random.SeedSequence([self.config.seed, number, self.ranks.rank]).generate_state(1)[0]))
+        seed = int(np.random.SeedSequence([self.config.seed, number, self.ranks.rank]).generate_state(1)[0])
+        seed_randomness(seed, self.device)
         real = [batch for batch, counted in zip(work.batches, work.counted, strict=True) if counted]
         own = [sum(batch.counts[name] for batch in real) for name in self.stage.terms]
-        counts, stops = self._over_ranks(self._upload([*own, stop])).split([len(own), 1])
+        on_cuda = self.device.type == "cuda"
+        numbers = torch.tensor([*own, stop, lr], dtype=torch.float32, pin_memory=on_cuda)
+        if self.graphs is not None and len(work.batches) == 1:
+            try:
+                if (result := self.graphs.run(self._whole_step, {**work.batches[0].inputs, "": numbers})) is not None:
+                    return result
+            except CannotReplay:
+                note("This model's steps cannot be replayed as a CUDA graph, so they are launched from Python.")
+                self.graphs = None
+                self.optimizer.zero_grad()
+                seed_randomness(seed, self.device)
+        batches = [_on(self.device, batch.inputs) for batch in work.batches]
+        return self._update(batches, work.counted, numbers.to(self.device, non_blocking=on_cuda)[:-1], lr)
+
+    def _whole_step(self, inputs: dict[str, Any]) -> torch.Tensor:
+        """A step of one batch, with all that changes between steps in tensors. The numbers have no name."""
+        batch, numbers = {name: item for name, item in inputs.items() if name}, inputs[""]
+        return self._update([batch], [True], numbers[:-1], numbers[-1])
+
+    def _update(
+        self, batches: Sequence[dict[str, Any]], real: Sequence[bool], numbers: torch.Tensor, lr: float | torch.Tensor
+    ) -> torch.Tensor:
+        counts, stops = self._over_ranks(numbers).split([len(self.stage.terms), 1])
         # Ranks average their gradients, so undo that to get a mean over targets.
         scales = self._weights * self.ranks.size / torch.where(counts > 0, counts, 1)
         sums = torch.zeros_like(counts)
-        for index, (batch, counted) in enumerate(zip(work.batches, work.counted, strict=True)):
-            with self.placement.accumulating(last=index == len(work.batches) - 1):
-                with autocast(self.device, self.dtype):
-                    terms = self.placement.forward(**_on(self.device, batch.inputs))
+        for index, (inputs, counted) in enumerate(zip(batches, real, strict=True)):
+            # Checkpointed blocks run again in the backward pass, and must choose the same attention kernel there.
+            with self.placement.accumulating(last=index == len(batches) - 1), unplanned_attention():
+                with autocast(self.device, self.dtype, keep_casts=False):
+                    terms = self.placement.forward(**inputs)
                 values = torch.stack([terms[name].float() for name in self.stage.terms]) * counted
                 self.scaler.scale((values * scales).sum()).backward()
             sums += values.detach()
@@ -227,7 +264,7 @@ class Trainer:
             if stop:
                 break
         synchronize(self.device)
-        self.optimizer.state.clear()
+        self.clear_optimizer()
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.scaler.is_enabled())
         return elapsed / count
 
@@ -247,6 +284,7 @@ def memory_advice(stage: Stage, config: TrainConfig, ranks: Ranks) -> Iterator[N
         options = [
             (capacity > longest, f"train.tokens_per_batch={max(capacity // 2, longest)} (now {capacity}; same result)"),
             (not config.activation_checkpointing, "train.activation_checkpointing=true (same result, slower)"),
+            (config.optimizer_state == "fp32", "train.optimizer_state=bf16 (nearly the same result, slower)"),
             (ranks.size == 1 or config.parallel == "ddp", "train.parallel=fsdp, with --nproc 2 or more"),
             (True, "a smaller model, or LoRA (lora.rank=16) where the recipe has it; these start a new run"),
         ]

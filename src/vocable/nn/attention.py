@@ -85,10 +85,8 @@ def _varlen(
     window: int | None,
     scale: float | None,
 ) -> torch.Tensor:
-    repeats = query.shape[1] // key.shape[1]
-    options: dict[str, Any] = {"enable_gqa": True} if repeats > 1 and _VARLEN_HAS_GQA else {}
-    if repeats > 1 and not _VARLEN_HAS_GQA:
-        key, value = key.repeat_interleave(repeats, 1), value.repeat_interleave(repeats, 1)
+    # torch 2.11 has no such argument, but the same kernel, which takes grouped heads as they are.
+    options: dict[str, Any] = {"enable_gqa": True} if query.shape[1] > key.shape[1] and _VARLEN_HAS_GQA else {}
     reach = -1 if window is None else window - 1
     q, k, v = (tensor[0].transpose(0, 1) for tensor in (query, key, value))
     bounds, longest = packing.bounds, packing.longest

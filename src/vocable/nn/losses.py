@@ -51,6 +51,13 @@ def score_chunk(
     """Each position's loss over the first `size` ids and, with `slopes`, its gradient by the linear layer's output."""
     logits = head.logits(hidden)
     flattening = 1 - (logits / head.softcap).square() if slopes and head.softcap is not None else None
+    if torch.compiler.is_compiling():  # Written so that it fuses into one kernel, which holds nothing in fp32.
+        ids = torch.arange(logits.shape[1], device=logits.device)
+        masked = torch.where(ids < size, logits, -torch.inf)
+        totals = masked.logsumexp(1, keepdim=True)
+        slope = (masked - totals).exp() - (ids == labels[:, None]).float()
+        slope = slope if flattening is None else slope * flattening
+        return (totals - logits.gather(1, labels[:, None]))[:, 0], slope.to(hidden.dtype) if slopes else None
     if size < logits.shape[1]:
         logits[:, size:] = -torch.inf
     logits = logits.log_softmax(1)
@@ -102,6 +109,9 @@ class _ChunkedLoss(torch.autograd.Function):
                     by_hidden[part] = (slope @ table) * factors
                 if by_rows is not None and dtype == torch.float32:
                     by_rows.addmm_(slope[:, start:].T, states * factors)
+                elif by_rows is not None and device == "cuda":
+                    scaled = (states * factors).to(dtype)
+                    torch.addmm(by_rows, slope[:, start:].T, scaled, out_dtype=torch.float32, out=by_rows)
                 elif by_rows is not None:
                     by_rows += slope[:, start:].T @ (states * factors).to(dtype)
                 if by_bias is not None:
@@ -133,7 +143,7 @@ def chunked_cross_entropy(
 
     `score` is `score_chunk`, compiled or not.
     """
-    chunk = chunk or (2048 if hidden.is_cuda else 512)
+    chunk = chunk or (min(max(len(hidden) // 4, 512), 4096) if hidden.is_cuda else 512)
     alignment = alignment or (_ALIGNMENT if hidden.is_cuda else 1)
     trained = head.weight if head.last_rows is None else head.last_rows
     options = (chunk, alignment, score, torch.is_grad_enabled())

@@ -83,7 +83,7 @@ class CsmModel(Model):
 
     def embed(self, text: torch.Tensor, codes: torch.Tensor, is_audio: torch.Tensor) -> torch.Tensor:
         """A position is a text token or the sum of a frame's codes."""
-        return torch.where(is_audio[..., None], self.embed_frames(codes), self.text_embeddings(text))
+        return torch.where(is_audio[..., None], self.embed_frames(codes), self.text_embeddings(text).float())
 
     def run_backbone(self, embeddings: torch.Tensor, positions: torch.Tensor, **attention: Any) -> torch.Tensor:
         return self.backbone(inputs_embeds=embeddings, position_ids=positions, **attention).last_hidden_state

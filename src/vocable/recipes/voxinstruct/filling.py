@@ -31,7 +31,7 @@ def fill_codebooks(
     arranged, starts = arrange(rows, model.shapes)
     inputs = {name: item.to(device) for name, item in arranged.items()}
     tokens = inputs.pop("tokens")
-    inputs["text"] = model.encode_text(inputs["text"], inputs.pop("text_mask"))
+    inputs["text"] = model.encode_text(inputs["text"], inputs.pop("text_mask"), len(inputs["text_positions"]))
     spans = [
         (start + row.first_frame + prompt, start + len(row.tokens) - 1)
         for row, start, prompt in zip(rows, starts.tolist(), prompts, strict=True)

@@ -109,7 +109,7 @@ class GuidedDecoder:
         no_tokens = np.zeros((0, 1), np.int64)
         rows = [Row([] if name == "no text" else text, no_tokens, 0) for name in self._branches for text in texts]
         inputs = {name: item.to(device) for name, item in arrange(rows, model.shapes)[0].items()}
-        text = model.encode_text(inputs["text"], inputs["text_mask"])
+        text = model.encode_text(inputs["text"], inputs["text_mask"], len(inputs["text_positions"]))
         lengths = inputs["packing"].lengths
         prefixes = model.embed(inputs["tokens"], inputs["segments"], text, inputs["text_positions"]).split(lengths)
         self._prefix: torch.Tensor | None = pad_sequence(list(prefixes), batch_first=True, padding_side="left")

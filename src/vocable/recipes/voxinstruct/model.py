@@ -51,12 +51,13 @@ class InstructedModel(Model):
         """The text encoder's layers are left out: their shapes differ in every batch."""
         return list(self.stack.layers)
 
-    def encode_text(self, text: torch.Tensor, text_mask: torch.Tensor) -> torch.Tensor:
-        """[tokens, width]: the real tokens of `text` [R, L], one instruction after another."""
+    def encode_text(self, text: torch.Tensor, text_mask: torch.Tensor, count: int) -> torch.Tensor:
+        """[count, width]: the real tokens of `text` [R, L], in order. Counting them here would wait for the device."""
         attended = text_mask.clone()
         attended[:, 0] = True  # A pack with no instruction still runs the encoder, so that it has a gradient.
         states = self.text_encoder(input_ids=text, attention_mask=attended.long()).last_hidden_state
-        return self.text_projection(states[text_mask])
+        real = text_mask.flatten().int().argsort(descending=True, stable=True)[:count]
+        return self.text_projection(states.flatten(0, 1).index_select(0, real))
 
     def _with_text(
         self, embeddings: torch.Tensor, segments: torch.Tensor, text: torch.Tensor, text_positions: torch.Tensor
@@ -91,7 +92,9 @@ class ArModel(InstructedModel):
         packing: Packing,
         scored: torch.Tensor,  # [T]: positions that predict the token after them
     ) -> torch.Tensor:
-        embeddings = self.embed(tokens, segments, self.encode_text(text, text_mask), text_positions)
+        embeddings = self.embed(
+            tokens, segments, self.encode_text(text, text_mask, len(text_positions)), text_positions
+        )
         return self.head(self.run(embeddings[None], packing.positions, packing=packing)[0, scored])
 
     def forward(self, labels: torch.Tensor, **inputs: Any) -> dict[str, torch.Tensor]:
@@ -133,7 +136,7 @@ class NarModel(InstructedModel):
         scored_per_codebook: Sequence[int],
         **inputs: Any,
     ) -> torch.Tensor:
-        states = self.states(text=self.encode_text(text, text_mask), **inputs)[scored]
+        states = self.states(text=self.encode_text(text, text_mask, len(inputs["text_positions"])), **inputs)[scored]
         parts = zip(states.split(list(scored_per_codebook)), self.heads.unbind(), strict=True)
         return torch.cat([part @ head.T for part, head in parts])
 
