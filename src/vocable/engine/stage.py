@@ -25,6 +25,8 @@ class Rows:
     """None in validation, whose random choices never change."""
     size: int | None = None
     """When set, a packed batch must be filled to exactly this many positions, so that nothing recompiles."""
+    epoch: int = 0
+    """Of the source, for a stage that lays its rows out anew in each."""
 
     @property
     def training(self) -> bool:

@@ -150,14 +150,12 @@ class Trainer:
         """Evaluation has shapes of its own, each of which would compile again."""
         return torch.compiler.set_stance("force_eager") if self.compiled else nullcontext()
 
-    def collate(self, source: Source, rows: np.ndarray, step: int) -> Work:
+    def collate(self, source: Source, rows: np.ndarray, step: int, epoch: int = 0) -> Work:
         costs = source.costs[rows]
         packs = micro_batches(costs, self.capacity, self.ranks.size, padded=self.stage.padded)[self.ranks.rank]
         size = self.capacity if (self.compiled or self.graphs is not None) and not self.stage.padded else None
-        batches = [
-            self.stage.collate(Rows(source, rows[pack or [costs.argmin()]].tolist(), self.config.seed, step, size))
-            for pack in packs
-        ]
+        chosen = [rows[pack or [costs.argmin()]].tolist() for pack in packs]
+        batches = [self.stage.collate(Rows(source, part, self.config.seed, step, size, epoch)) for part in chosen]
         if self.device.type == "cuda":
             with torch.cuda.device(self.device):  # This thread would otherwise open a context on the first GPU.
                 batches = [_pinned(batch) for batch in batches]
@@ -168,7 +166,8 @@ class Trainer:
 
         def prepare(position: Position) -> tuple[Step, Work]:
             step = self.plan.next_step(position, steps)
-            return step, self.collate(step.source, step.rows, position.step)
+            epoch = position.cursors.get(step.source.name, (0, 0))[0]
+            return step, self.collate(step.source, step.rows, position.step, epoch)
 
         with ThreadPoolExecutor(1) as pool:
             ahead = pool.submit(prepare, position) if position.step < steps else None
