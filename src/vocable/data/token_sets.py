@@ -15,7 +15,7 @@ from vocable.data.config import ColumnsConfig
 from vocable.data.problems import Problem
 from vocable.data.readers.folder import head_of, walk
 from vocable.data.readers.json_values import json_values, looks_like_json
-from vocable.data.readers.locate import _of_split, _saved_data_set, locate
+from vocable.data.readers.locate import locate, of_split, saved_data_set
 from vocable.data.readers.paths import AUDIO_SUFFIXES
 from vocable.data.readers.rows import _UNPRINTABLE, _plain, roles_of
 from vocable.data.store import METADATA, is_store
@@ -66,8 +66,8 @@ def _files(root: Path, split: str | None) -> list[Path]:
         if any(name.lower().endswith(AUDIO_SUFFIXES) for name in names):
             return []
         usual = (name for name in names if name.lower().endswith(_SUFFIXES) and name.lower() not in _NOT_DATA)
-        found += _saved_data_set(folder) or [folder / name for name in usual]
-    return [root / name for name in _of_split([path.relative_to(root) for path in found], split, str(root))]
+        found += saved_data_set(folder) or [folder / name for name in usual]
+    return [root / name for name in of_split([path.relative_to(root) for path in found], split, str(root))]
 
 
 def stamp(data: str) -> list[list[Any]]:

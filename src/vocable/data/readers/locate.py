@@ -27,13 +27,13 @@ _TABLE_SUFFIXES = (".parquet", ".arrow")
 _NOT_MANIFESTS = (*AUDIO_SUFFIXES, TRANSCRIPTS_SUFFIX, ".md", ".py", ".ipynb", ".log", ".bak", "~", "dataset_info.json")
 
 
-def _split_of(name: PurePath) -> str | None:
+def split_of(name: PurePath) -> str | None:
     return next((_SPLITS[word] for word in re.findall(r"[a-z]+", str(name).lower()) if word in _SPLITS), None)
 
 
-def _of_split(names: Sequence[PurePath], split: str | None, data: str) -> list[PurePath]:
+def of_split(names: Sequence[PurePath], split: str | None, data: str) -> list[PurePath]:
     """The names that belong to `split`. By default, those of training if any are marked so, else the unmarked."""
-    marks = [_split_of(name) for name in names]
+    marks = [split_of(name) for name in names]
     if split is None and len(set(marks)) < 2:
         return list(names)
     for wanted in [_SPLITS.get(split.lower(), split)] if split else ["train", None]:
@@ -58,7 +58,7 @@ def _is_manifest(path: Path, columns: ColumnsConfig, finder: AudioFinder) -> boo
     return lists_audio(head, columns, finder)
 
 
-def _saved_data_set(folder: Path) -> list[Path] | None:
+def saved_data_set(folder: Path) -> list[Path] | None:
     """The files of a `save_to_disk` folder. It may hold other Arrow files, which are caches."""
     files = read_json(folder / "state.json").get("_data_files") if (folder / "state.json").is_file() else None
     if not isinstance(files, list):
@@ -69,7 +69,7 @@ def _saved_data_set(folder: Path) -> list[Path] | None:
 def _candidates(root: Path, columns: ColumnsConfig) -> list[Path]:
     found: list[Path] = []
     for folder, names in walk(root):
-        if saved := _saved_data_set(folder):
+        if saved := saved_data_set(folder):
             found += saved
         elif folder == root:
             audio = (fold(name) for name in names if name.lower().endswith(AUDIO_SUFFIXES))
@@ -87,7 +87,7 @@ def _candidates(root: Path, columns: ColumnsConfig) -> list[Path]:
 
 def manifests_in(root: Path, split: str | None, columns: ColumnsConfig) -> list[Path]:
     """Empty for a folder of bare audio."""
-    names = _of_split([path.relative_to(root) for path in _candidates(root, columns)], split, str(root))
+    names = of_split([path.relative_to(root) for path in _candidates(root, columns)], split, str(root))
     shards = len({re.sub(r"\d+", "", name.name) for name in names}) < 2
     if not shards and not all(name.suffix in _TABLE_SUFFIXES for name in names):
         usual = [name for name in names if name.stem.lower() in ("metadata", "manifest", "train")]
@@ -108,7 +108,7 @@ def _download(repository: str, inner: str, split: str | None) -> Path:
         names = [PurePath(name) for name in list_repo_files(repository, repo_type="dataset")]
         names = [name for name in names if name.is_relative_to(inner) and name.suffix != ".py"]
         if tables := [name for name in names if name.suffix == ".parquet" and name.stem != "metadata"]:
-            names = _of_split(tables, split, repository)
+            names = of_split(tables, split, repository)
             if len(folders := sorted({name.parent.as_posix() for name in names})) > 1:
                 raise UserError(f"{repository} has several parts. Name one, such as {repository}/{folders[0]}.")
         patterns = [glob.escape(name.as_posix()) for name in names]

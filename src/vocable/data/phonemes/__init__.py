@@ -1,0 +1,1 @@
+"""Corpora of phonemes or letters, and minimal pairs."""
