@@ -1,0 +1,1 @@
+"""Language models over phonemes, and the words that they find."""

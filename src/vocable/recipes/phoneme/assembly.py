@@ -1,0 +1,136 @@
+"""Putting a run together: its training and validation data, its tokenizer and its network."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from vocable.console import note, warn
+from vocable.data.phonemes.corpus import PhonemeCorpus
+from vocable.data.phonemes.reader import Expected, read_corpus, validation_split
+from vocable.errors import UserError
+from vocable.nn.backbone import context_length, random_lm
+from vocable.nn.probe import probe
+from vocable.ranks import Ranks
+from vocable.recipes.phoneme.batches import StreamRows, subsampled_rows
+from vocable.recipes.phoneme.config import MOST_HELD_OUT, PhonemeDataConfig, PhonemeSettings
+from vocable.recipes.phoneme.folder import Description, ModelFolder, read_tokenizer
+from vocable.recipes.phoneme.model import scratch_config
+from vocable.recipes.phoneme.stage import PhonemeStage
+from vocable.recipes.phoneme.stream import Layout
+from vocable.recipes.sources import MAIN, check_mix_names
+from vocable.tokens.phonemes import PhonemeTokenizer
+
+
+def hold_out(corpus: PhonemeCorpus, config: PhonemeDataConfig) -> tuple[PhonemeCorpus, PhonemeCorpus | None]:
+    """(training, validation). The validation utterances are evenly spaced."""
+    size = config.valid_size
+    if size is None:
+        size = min(MOST_HELD_OUT, max(1, round(config.valid_fraction * len(corpus)))) if config.valid_fraction else 0
+    if not size:
+        return corpus, None
+    if size >= len(corpus):
+        raise UserError(
+            f"Holding out {size:,} of the {len(corpus):,} utterances leaves none to train on. Lower data.valid_size."
+        )
+    held = np.zeros(len(corpus), bool)
+    held[(2 * np.arange(size) + 1) * len(corpus) // (2 * size)] = True
+    note(f"Holding out {size:,} of {len(corpus):,} utterances for validation.")
+    return corpus.take(np.flatnonzero(~held)), corpus.take(np.flatnonzero(held))
+
+
+@dataclass(frozen=True)
+class _Corpora:
+    train: dict[str, PhonemeCorpus]
+    valid: PhonemeCorpus | None
+
+
+def _read(config: PhonemeDataConfig, expected: Expected | None) -> _Corpora:
+    assert config.train is not None
+    main = read_corpus(config.train, config, expected)
+    expected = expected or Expected(main.utterances.symbols)
+    valid: PhonemeCorpus | None
+    if name := config.valid or (validation_split(config.train) if config.holds_out else None):
+        valid = read_corpus(name, config, expected)
+    else:
+        main, valid = hold_out(main, config)
+    mixed = {name: read_corpus(source.path, config, expected) for name, source in config.mix.items()}
+    return _Corpora({MAIN: main, **mixed}, valid)
+
+
+def _new_tokenizer(corpora: _Corpora, min_count: int) -> PhonemeTokenizer:
+    counts: dict[str, int] = {}
+    for corpus in corpora.train.values():
+        for symbol, count in corpus.utterances.counts().items():
+            counts[symbol] = counts.get(symbol, 0) + count
+    return PhonemeTokenizer.build(counts, min_count)
+
+
+def _check_rows(name: str, rows: StreamRows, layout: Layout) -> None:
+    unknown = int((rows.stream.tokens == layout.tokenizer.unknown).sum())
+    share = unknown / len(rows.stream.places)
+    if share > 0.5:
+        raise UserError(
+            f"The tokenizer does not know {share:.0%} of the {name} data's phonemes. See them with `vocable check`; "
+            "then set data.format, lower model.min_count, or use a tokenizer that was made for this data."
+        )
+    if unknown:
+        (warn if share > 0.01 else note)(f"{unknown:,} phoneme(s) of the {name} data ({share:.2%}) become UNK.")
+    if rows.join == "none" and (long := int((np.diff(rows.stream.bounds) > layout.length).sum())):
+        note(f"{long:,} utterance(s) of the {name} data are over data.length={layout.length}, and take several rows.")
+
+
+def _takes_our_attention(lm_config: Any, base: ModelFolder | None) -> bool:
+    with torch.random.fork_rng([]):
+        if base is not None:
+            return probe(base.load_lm()) is None
+        try:
+            return probe(random_lm(lm_config)) is None
+        except (ValueError, TypeError, RuntimeError, AssertionError, LookupError) as error:
+            raise UserError(
+                f"transformers cannot run a {lm_config.model_type} model of these shapes: {error}\n"
+                "Change the sizes, or set the architecture's own fields in model.options."
+            ) from error
+
+
+def build_stage(settings: PhonemeSettings, ranks: Ranks) -> PhonemeStage:
+    data, model = settings.data, settings.model
+    check_mix_names(data)
+    if model.base and model.tokenizer:
+        raise UserError("model.base brings its own tokenizer. Leave model.tokenizer out.")
+    base = ModelFolder(model.base) if model.base else None
+    given = base.description.layout.tokenizer if base else read_tokenizer(model.tokenizer) if model.tokenizer else None
+    expected = base.description.expected if base else Expected(given.phonemes) if given else None
+    corpora = ranks.first(lambda: _read(data, expected))
+    main = corpora.train[MAIN]
+    if not data.remove_word_boundaries and not main.has_words:
+        raise UserError(f"{data.train} has no word boundaries to keep. Leave data.remove_word_boundaries out.")
+    tokenizer = given or _new_tokenizer(corpora, model.min_count)
+    layout = Layout(tokenizer, data.length, data.join != "none", not data.remove_word_boundaries)
+    lm_config = base.config if base else scratch_config(model, layout)
+    if data.length > context_length(lm_config):
+        raise UserError(
+            f"data.length={data.length} is over the model's {context_length(lm_config)} positions. Lower it."
+        )
+    rows = {
+        name: subsampled_rows(corpus, layout, data, settings.train.seed)
+        if name == MAIN
+        else StreamRows(layout.stream(corpus), data.length, data.join)
+        for name, corpus in corpora.train.items()
+    }
+    for name, found in rows.items():
+        _check_rows(name, found, layout)
+    language = data.phonemize or (base.description.language if base else None)
+    stage = PhonemeStage(
+        Description(layout, main.notation, language, settings.evaluate),
+        lm_config,
+        rows,
+        corpora.valid,
+        data,
+        our_attention=ranks.first(lambda: _takes_our_attention(lm_config, base)),
+        load_base=base.load_lm if base else None,
+    )
+    if (settings.train.select or "").removeprefix("valid/") in stage.gold_scores:
+        warn(f"train.select={settings.train.select} uses gold word boundaries: this model's results are supervised.")
+    return stage
