@@ -8,10 +8,11 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from vocable.config import nest
+from vocable.config import nest, validate
 from vocable.recipes import get_recipe, load_model
 from vocable.recipes.base import LoadedModel
 from vocable.recipes.settings import resolve_settings
+from vocable.serving.config import ServeConfig
 
 AnyPath = str | PathLike[str]
 SettingsArgument = Mapping[str, Any] | None
@@ -83,3 +84,23 @@ def generate(model: AnyPath, *, out: AnyPath | None = None, device: str = "auto"
 def demo(recipe: str = "csm", *, out: AnyPath = "vocable-demo", settings: SettingsArgument = None) -> dict[str, Any]:
     """Prepare, train and generate on a little bundled data, on the CPU and with no download."""
     return get_recipe(recipe).demo(_path(out), nest(settings or {}))
+
+
+def serve(
+    model: AnyPath,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    api_key: str | None = None,
+    max_chars: int = 4096,
+    max_queue: int = 64,
+    device: str = "auto",
+    settings: SettingsArgument = None,
+) -> None:
+    """Offer a speech model through OpenAI's speech API, until interrupted. `settings` are those of `generate`."""
+    from vocable.serving.server import run_server
+
+    config = validate(ServeConfig, {"host": host, "port": port, "max_chars": max_chars, "max_queue": max_queue})
+    layer = nest(settings or {})
+    section = layer.pop("generate") if isinstance(layer.get("generate"), dict) else {}
+    run_server(fspath(model), device, config, api_key, section | layer)

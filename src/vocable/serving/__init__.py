@@ -1,0 +1,1 @@
+"""A speech model behind OpenAI's speech API."""

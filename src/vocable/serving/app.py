@@ -1,0 +1,181 @@
+"""The routes. Requests and errors have the shapes of OpenAI's."""
+
+import asyncio
+import json
+import secrets
+from collections.abc import AsyncIterator, Mapping
+from importlib.resources import files
+from typing import Any
+from urllib.parse import urlsplit
+
+from fastapi import APIRouter, Depends, FastAPI, Request
+from fastapi.responses import HTMLResponse, Response
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
+
+from vocable.config import respell
+from vocable.console import warn
+from vocable.data.records import speaker_name
+from vocable.errors import UserError
+from vocable.recipes.base import pick_seed
+from vocable.serving.address import is_loopback
+from vocable.serving.config import MAX_NAME_CHARS, ServeConfig, SpeechRequest
+from vocable.serving.encoding import MEDIA_TYPES
+from vocable.serving.worker import QueueFullError, Worker
+
+_JSON_BYTES_PER_CHAR = 12
+"""At worst, two escapes such as \\ud83d."""
+_SPARE_BODY_BYTES = 4096
+_STALLED_SECONDS = 300
+"""A client that reads nothing for this long loses its place."""
+
+
+class Refusal(HTTPException):
+    def __init__(
+        self, status: int, message: str, param: str | None = None, headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(status, message, headers)
+        self.param = param
+
+
+def _error_response(_: Request, error: Any) -> Response:
+    status, param = getattr(error, "status_code", 500), getattr(error, "param", None)
+    kind = {401: "authentication_error", 429: "rate_limit_error", 500: "server_error"}.get(status)
+    message = getattr(error, "detail", "The server failed. Its log has the cause.")
+    content = {"error": {"message": message, "type": kind or "invalid_request_error", "param": param, "code": None}}
+    headers = getattr(error, "headers", {"Connection": "close"})  # After a failure, uvicorn closes it.
+    return Response(json.dumps(content), status, headers, "application/json")
+
+
+def _check_key(request: Request, key: str) -> None:
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not secrets.compare_digest(given.strip().encode(), key.encode()):
+        message = "The API key is missing or wrong. Send it in the header `Authorization: Bearer KEY`."
+        raise Refusal(401, message, headers={"WWW-Authenticate": "Bearer"})
+
+
+def _check_local(request: Request) -> None:
+    """Any web page can make a browser call a loopback port, directly or under a name that it points there."""
+    for address in (f"//{request.headers.get('host', 'localhost')}", request.headers.get("origin", "//localhost")):
+        try:
+            name = urlsplit(address).hostname or ""
+        except ValueError:
+            name = ""
+        if not is_loopback(name):
+            raise Refusal(403, "With no API key, this server answers only at localhost. Start it with --api-key.")
+
+
+async def _read_body(request: Request, max_chars: int) -> dict[str, Any]:
+    body, limit = bytearray(), (2 * max_chars + MAX_NAME_CHARS) * _JSON_BYTES_PER_CHAR + _SPARE_BODY_BYTES
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > limit:
+                raise Refusal(413, f"The request is over {limit} bytes. input may have {max_chars} characters.")
+        fields = json.loads(body, strict=False)  # Line breaks are often pasted in as they are.
+    except (ValueError, RecursionError, ClientDisconnect):
+        fields = None
+    if not isinstance(fields, dict):
+        raise Refusal(400, 'The body must be a JSON object in UTF-8, such as {"input": "Hello.", "voice": "ann"}.')
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _checked(fields: dict[str, Any], max_chars: int, voices: list[str]) -> SpeechRequest:
+    try:
+        request = SpeechRequest.model_validate(respell(SpeechRequest, fields))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = str(fault["loc"][0]) if fault["loc"] else None
+        raise Refusal(400, f"{name or 'The request'}: {fault['msg']}.", name) from None
+    if not request.input.strip():
+        raise Refusal(400, "input is empty: there is nothing to say.", "input")
+    for name, text in (("input", request.input), ("instructions", request.instructions or "")):
+        if len(text) > max_chars:
+            raise Refusal(400, f"{name} has {len(text)} characters, over the limit of {max_chars}.", name)
+    voice = speaker_name(request.voice) if request.voice else voices[0] if len(voices) == 1 else None
+    if voices and voice not in voices:
+        cause = f"Unknown voice '{voice}'" if voice else "Choose a voice"
+        raise Refusal(400, f"{cause}. The voices are: {', '.join(voices)}.", "voice")
+    return request.model_copy(update={"voice": voice})
+
+
+class _SpeechResponse(Response):
+    """Its status waits for the first audio, so that the model's refusals are still a 400."""
+
+    def __init__(self, worker: Worker, request: SpeechRequest) -> None:
+        self._worker, self._request, self._seed = worker, request, pick_seed(request.seed)
+        self.background, self.media_type = None, MEDIA_TYPES[request.response_format]
+        self.init_headers({"X-Seed": str(self._seed), "Cache-Control": "no-store", "X-Accel-Buffering": "no"})
+
+    async def _send(self, contents: AsyncIterator[bytes], send: Send) -> None:
+        try:
+            content = await anext(contents, b"")
+        except UserError as error:
+            raise Refusal(400, str(error), "input") from None
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        # An error from here on breaks the connection, so that no client takes part of the speech for all of it.
+        try:
+            while content:
+                async with asyncio.timeout(_STALLED_SECONDS):
+                    await send({"type": "http.response.body", "body": content, "more_body": True})
+                content = await anext(contents, b"")
+        except (UserError, TimeoutError) as error:
+            warn(f"A response was broken off. {str(error) or 'The client stopped reading.'}")
+            return
+        await send({"type": "http.response.body", "body": b""})
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            with self._worker.speaking(self._request, self._seed) as contents:
+                # The body has been read, so all that can still be received is that the client left.
+                sending, leaving = asyncio.ensure_future(self._send(contents, send)), asyncio.ensure_future(receive())
+                try:
+                    await asyncio.wait([sending, leaving], return_when=asyncio.FIRST_COMPLETED)
+                    if sending.done():
+                        sending.result()
+                finally:
+                    sending.cancel()
+                    leaving.cancel()
+        except QueueFullError:
+            raise Refusal(429, "The queue is full. Try again shortly.", headers={"Retry-After": "1"}) from None
+
+
+def make_app(worker: Worker, name: str, config: ServeConfig, key: str | None, local: bool) -> FastAPI:
+    """`local` says that the server listens on loopback alone."""
+    page = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+
+    async def admit(request: Request) -> None:
+        if key is not None:
+            _check_key(request, key)
+        elif local:
+            _check_local(request)
+
+    app, api = FastAPI(openapi_url=None), APIRouter(prefix="/v1", dependencies=[Depends(admit)])
+    app.add_exception_handler(HTTPException, _error_response)
+    app.add_exception_handler(Exception, _error_response)
+
+    @api.post("/audio/speech")
+    async def speech(request: Request) -> Response:
+        fields = await _read_body(request, config.max_chars)
+        return _SpeechResponse(worker, _checked(fields, config.max_chars, worker.voices))
+
+    @api.get("/audio/voices")
+    async def voices() -> dict[str, Any]:
+        return {"voices": worker.voices}
+
+    @api.get("/models")
+    async def models() -> dict[str, Any]:
+        return {"object": "list", "data": [{"id": name, "object": "model", "created": 0, "owned_by": "vocable"}]}
+
+    @app.get("/health")
+    async def health() -> dict[str, Any]:
+        return {"status": "ok", "requests": worker.requests}
+
+    @app.get("/")
+    async def home() -> Response:
+        return HTMLResponse(page)
+
+    app.include_router(api)
+    return app

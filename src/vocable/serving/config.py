@@ -1,0 +1,39 @@
+"""What a server and a request to it may set."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from vocable.config import Config
+
+Format = Literal["mp3", "opus", "aac", "flac", "wav", "pcm"]
+
+KEY_VARIABLE = "VOCABLE_API_KEY"
+MAX_NAME_CHARS = 200
+
+
+class ServeConfig(Config):
+    host: str = Field(min_length=1)
+    port: int = Field(ge=0, le=65535)
+    """0 takes any free port."""
+    max_chars: int = Field(ge=1)
+    """Of a request's input, and of its instructions."""
+    max_queue: int = Field(ge=0)
+    """Requests that may wait beside the one being spoken."""
+
+
+def _voice_id(voice: object) -> object:
+    """OpenAI writes a custom voice as `{"id": ...}`."""
+    return voice.get("id", voice) if isinstance(voice, dict) else voice
+
+
+class SpeechRequest(Config):
+    model_config = ConfigDict(extra="ignore")  # `model`, and whatever clients add for other servers.
+
+    input: str
+    voice: Annotated[str | None, Field(max_length=MAX_NAME_CHARS), BeforeValidator(_voice_id)] = None
+    instructions: str | None = None
+    response_format: Format = "mp3"
+    stream_format: Literal["audio"] = "audio"
+    speed: float = Field(1.0, ge=0.25, le=4)
+    seed: int | None = Field(None, ge=0, lt=2**63)
