@@ -6,7 +6,7 @@ import vocable
 from vocable.recipes import RECIPES
 
 PACKAGE = Path(vocable.__file__).parent
-SHARED = ("engine", "data", "tokens", "nn", "metrics")
+SHARED = ("engine", "data", "tokens", "nn", "metrics", "reporting")
 
 
 def imports(path):
@@ -27,6 +27,6 @@ def test_imports_point_one_way():
             ], path
 
 
-def test_the_engine_names_no_recipe():
-    for path in (PACKAGE / "engine").glob("*.py"):
+def test_the_engine_and_the_report_name_no_recipe():
+    for path in [*(PACKAGE / "engine").glob("*.py"), *(PACKAGE / "reporting").glob("*.py")]:
         assert not re.search(rf"\b({'|'.join(RECIPES)})\b", path.read_text(), re.IGNORECASE), path

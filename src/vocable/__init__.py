@@ -3,7 +3,7 @@
 Only the names exported here are public.
 """
 
-from vocable.api import check, demo, evaluate, generate, load, prepare, serve, train
+from vocable.api import check, demo, evaluate, generate, load, prepare, report, serve, train
 from vocable.errors import RunError, UserError, VocableError
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "generate",
     "load",
     "prepare",
+    "report",
     "serve",
     "train",
 ]

@@ -81,6 +81,13 @@ def generate(model: AnyPath, *, out: AnyPath | None = None, device: str = "auto"
     return result
 
 
+def report(*runs: AnyPath, out: AnyPath | None = None) -> dict[str, Any]:
+    """Write one HTML page of a run, by default its own report.html, or one that compares several."""
+    from vocable.reporting.page import write_report
+
+    return write_report([_path(run) for run in runs], None if out is None else _path(out))
+
+
 def demo(recipe: str = "csm", *, out: AnyPath = "vocable-demo", settings: SettingsArgument = None) -> dict[str, Any]:
     """Prepare, train and generate on a little bundled data, on the CPU and with no download."""
     return get_recipe(recipe).demo(_path(out), nest(settings or {}))

@@ -141,6 +141,18 @@ def generate(
 
 
 @app.command()
+def report(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="A run's folder, or several to compare.")],
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="By default RUN/report.html, or ./report.html.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write one HTML page to look at and listen to."""
+    print_result(api.report(*runs, out=out), as_json)
+
+
+@app.command()
 def serve(
     model: Model,
     settings: Settings = None,

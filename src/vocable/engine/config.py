@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from vocable.config import Config, Free
+from vocable.publishing import REPOSITORY
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
 
@@ -12,6 +13,27 @@ ORIGIN_FILE = "training.json"
 """In a model folder: the preset that it was trained with."""
 
 BUDGET_KEYS = ("steps", "epochs", "minutes", "stage_steps")
+
+
+class WandbConfig(Config):
+    project: str | None = None
+    """Set it to log to Weights & Biases."""
+    name: str | None = None
+    """By default, that of the run's folder."""
+    group: str | None = None
+
+
+class PushConfig(Config):
+    repo: str | None = None
+    """Set it to push the model to the hub when the run is finished."""
+    every_save: bool = False
+    """Push the current weights at each checkpoint too."""
+
+    @model_validator(mode="after")
+    def _check_repo(self) -> "PushConfig":
+        if (self.repo is not None or self.every_save) and not REPOSITORY.fullmatch(self.repo or ""):
+            raise ValueError("repo must be given as OWNER/NAME")
+        return self
 
 
 class TrainConfig(Config):
@@ -61,3 +83,11 @@ class TrainConfig(Config):
     activation_checkpointing: Annotated[bool, Free] = False
     optimizer_state: Annotated[Literal["fp32", "bf16"], Free] = "fp32"
     """bf16, rounded stochastically, saves 4 bytes for each trained weight."""
+
+    wandb: Annotated[WandbConfig, Free] = WandbConfig()
+    push: Annotated[PushConfig, Free] = PushConfig()
+
+    @property
+    def selected(self) -> str | None:
+        """`select`, as a stage names it."""
+        return self.select and self.select.removeprefix("valid/")

@@ -64,12 +64,12 @@ def _rehearse(stage: Stage, config: TrainConfig, ranks: Ranks, steps: int | None
 
 def dry_run(stages: Sequence[Stage], config: TrainConfig, folder: Path, ranks: Ranks) -> dict[str, Any]:
     """Rehearse each stage. `folder` is scratch space on the run's disk, and is removed afterwards."""
+    check_selection(stages, config)
     timed = config.minutes is not None and config.steps is None and not config.stage_steps
     budgets = {} if timed else stage_steps(stages, config, None, ranks)
     results = {}
     try:
         for stage in stages:
-            check_selection(stage, config)
             steps = budgets.get(stage.name)
             with memory_advice(stage, config, ranks):
                 result = results[stage.name] = _rehearse(stage, config, ranks, steps, RunFolder(folder))

@@ -1,11 +1,12 @@
 """Evaluating a stage in training, and keeping track of its best result."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import torch
 
+from vocable.console import note
 from vocable.devices import autocast
 from vocable.engine.config import TrainConfig
 from vocable.engine.stage import Evaluation, Stage
@@ -31,18 +32,27 @@ def evaluate(trainer: Trainer) -> Evaluation:
     return Evaluation({**losses, **scores}, media)
 
 
-def watched_metric(config: TrainConfig) -> str:
-    return (config.select or "loss").removeprefix("valid/")
+def _metrics(stage: Stage) -> list[str]:
+    return [*(("loss", *stage.terms) if stage.valid is not None else ()), *stage.scores]
 
 
-def check_selection(stage: Stage, config: TrainConfig) -> None:
+def watched_metric(stage: Stage, config: TrainConfig) -> str:
+    """A stage that does not report the selected metric goes by its loss."""
+    return config.selected if config.selected and config.selected in _metrics(stage) else "loss"
+
+
+def check_selection(stages: Sequence[Stage], config: TrainConfig) -> None:
     if config.select is None and config.patience is None:
         return
-    known = [*(("loss", *stage.terms) if stage.valid is not None else ()), *stage.scores]
-    if stage.valid is None and watched_metric(config) not in known:
+    wanted, known = config.selected or "loss", dict.fromkeys(name for stage in stages for name in _metrics(stage))
+    if wanted not in known and any(stage.valid is None for stage in stages):
         raise UserError("train.select and train.patience need validation data. Give --valid, or set them to null.")
-    if watched_metric(config) not in known:
+    if wanted not in known:
         raise UserError(f"train.select={config.select} is not a metric of this run. Choose from: {', '.join(known)}.")
+    for stage in stages:
+        if wanted not in _metrics(stage):
+            instead = "goes by its validation loss" if stage.valid is not None else "keeps its last weights"
+            note(f"The {stage.name} stage reports no {wanted}, so it {instead}.")
 
 
 @dataclass(frozen=True)
@@ -52,10 +62,16 @@ class Best:
     step: int | None = None
     value: float | None = None
     evaluations_since: int = 0
+    loss: float | None = None
+    """The validation loss at `step`. It settles ties, which are common in a rate over a few samples."""
 
-    def after(self, step: int, value: float | None, maximize: bool) -> "Best":
+    def after(self, step: int, value: float | None, maximize: bool, loss: float | None) -> "Best":
         if value is None:
             return self
-        if math.isfinite(value) and (self.value is None or (value > self.value if maximize else value < self.value)):
-            return Best(step, value)
-        return Best(self.step, self.value, self.evaluations_since + 1)
+        if self.value is None or value == self.value:
+            better = self.value is None or (loss is not None and self.loss is not None and loss < self.loss)
+        else:
+            better = (value > self.value) == maximize
+        if better and math.isfinite(value):
+            return Best(step, value, 0, loss)
+        return replace(self, evaluations_since=self.evaluations_since + 1)

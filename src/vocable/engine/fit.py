@@ -12,6 +12,7 @@ from vocable.engine.checkpoint import Checkpoint
 from vocable.engine.config import TrainConfig
 from vocable.engine.evaluation import check_selection
 from vocable.engine.loop import Session, StageLoop
+from vocable.engine.pushing import Pusher
 from vocable.engine.run_folder import RunFolder
 from vocable.engine.signals import stop_requests
 from vocable.engine.stage import Stage
@@ -75,8 +76,7 @@ def fit(
     `render` gives the text of config.yaml for the resolved `config`; `earlier` is the one that the run has saved.
     `preset` is recorded with the model, for runs that start from it.
     """
-    for stage in stages:
-        check_selection(stage, config)
+    check_selection(stages, config)
     starts = ranks.first(lambda: _starting_points(stages, run, resume))
     budgets = stage_steps(stages, config, earlier, ranks)
     for stage in stages:
@@ -107,15 +107,17 @@ def fit(
     ranks.first(lambda: write_text(run.config, text))
     step = sum(_taken(starts[name]) if name in starts else results.get(name, {}).get("steps", 0) for name in budgets)
     finished = True
+    pusher = Pusher(run, config.push.repo) if config.push.repo and ranks.is_first else None
     if not left:
         note(f"{run.path} is finished. To train further, raise train.steps, train.epochs or train.minutes.")
     else:
         trackers: list[Tracker] = []
-        ranks.first(lambda: trackers.append(Tracker(run, step if starts else None)))
+        ranks.first(lambda: trackers.append(Tracker(run, step if starts else None, config.wandb)))
         needs = {name: start.state["needs"] for name, start in starts.items()}
         try:
             with stop_requests() as stop:
-                session = Session(run, text, preset, trackers[0] if trackers else None, stop, step, needs, several)
+                first_tracker = trackers[0] if trackers else None
+                session = Session(run, text, preset, first_tracker, pusher, stop, step, needs, several)
                 for stage in left:
                     finished, results[stage.name] = _fit_stage(
                         stage, config, ranks, session, budgets[stage.name], starts.get(stage.name)
@@ -129,6 +131,8 @@ def fit(
             for tracker in trackers:
                 tracker.close()
     summary = {"run": os.fspath(run.path), "model": os.fspath(run.model), "finished": finished, "step": step}
+    if config.push.repo and finished:
+        summary["pushed"] = ranks.first(lambda: pusher and pusher.push_model(step))
     return {**summary, "stages": results}
 
 

@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,6 +17,7 @@ from vocable.engine.budget import evaluation_interval
 from vocable.engine.checkpoint import Checkpoint, save_checkpoint
 from vocable.engine.config import ORIGIN_FILE
 from vocable.engine.evaluation import Best, evaluate, watched_metric
+from vocable.engine.pushing import Pusher
 from vocable.engine.run_folder import RunFolder
 from vocable.engine.schedule import learning_rate
 from vocable.engine.trackers import Tracker
@@ -36,6 +39,7 @@ class Session:
     config_text: str
     preset: str | None
     tracker: Tracker | None
+    pusher: Pusher | None
     stop: threading.Event
     step: int
     needs: dict[str, list[int]]
@@ -47,7 +51,7 @@ class StageLoop:
     def __init__(self, trainer: Trainer, session: Session, steps: int, start: Checkpoint | None) -> None:
         self.trainer, self.session, self.steps = trainer, session, steps
         self.stage, self.config = trainer.stage, trainer.config
-        self.position, self.best = Position(), Best()
+        self.position, self.best, self.metric = Position(), Best(), watched_metric(self.stage, self.config)
         self.scores: dict[str, float] = {}
         self.loss: float | None = None
         self.warmup = self.config.warmup_steps
@@ -96,13 +100,16 @@ class StageLoop:
         if not math.isfinite(self.scores.get("loss", 0.0)):
             raise diverged(step)
         if self.position.step:
-            metric = watched_metric(self.config)
-            self.best = self.best.after(step, self.scores.get(metric), metric in self.stage.maximized)
+            value, maximize = self.scores.get(self.metric), self.metric in self.stage.maximized
+            if value is None and self.metric == self.config.selected:
+                warn(f"Step {step} has no {self.metric}, so train.select cannot judge it.")
+            self.best = self.best.after(step, value, maximize, self.scores.get("loss"))
         line = {**self._heading(), **{f"valid/{name}": score for name, score in self.scores.items()}}
         self._track(lambda tracker: tracker.media(step, result.media))
         if self.scores:
             self._track(lambda tracker: tracker.log([line]))
             note(f"step {step} validation: " + "  ".join(f"{name} {score:.4g}" for name, score in self.scores.items()))
+        self._track(Tracker.refresh_report)
 
     def _save(self) -> None:
         session, step = self.session, self.session.step
@@ -127,6 +134,16 @@ class StageLoop:
         save_checkpoint(self.trainer, session.run.checkpoint_path(step), state, session.config_text)
         self.saved = step
         self.trainer.ranks.first(lambda: session.run.prune(self.stage.name, self.config.keep, needs))
+
+    def _write_files(self, model: Any, folder: Path) -> None:
+        self.stage.save_model(model, folder)
+        write_metadata(folder / ORIGIN_FILE, {"preset": self.session.preset})
+
+    def _push(self) -> None:
+        pusher, step, ranks = self.session.pusher, self.session.step, self.trainer.ranks
+        if ranks.first(lambda: pusher and pusher.is_ready(step)):
+            with self.trainer.placement.unsharded(torch.device("cpu")) as model:
+                ranks.first(lambda: pusher.push_snapshot(step, partial(self._write_files, model)) if pusher else None)
 
     def train(self) -> bool:
         """Take the steps that are left. Returns False if a signal stopped them."""
@@ -168,9 +185,11 @@ class StageLoop:
                     self.gave_up = self._out_of_patience() and number < self.steps
                 if saving or stopping or self.gave_up or self.best.step == session.step:
                     self._save()
+                if config.push.every_save and saving and not (stopping or self.gave_up or number == self.steps):
+                    self._push()
                 self._read_at = time.perf_counter()
                 if self.gave_up:
-                    note(f"Stopping early: {watched_metric(config)} has not improved since step {self.best.step}.")
+                    note(f"Stopping early: {self.metric} has not improved since step {self.best.step}.")
                     return True
                 if stopping and number < self.steps:
                     return False
@@ -202,11 +221,10 @@ class StageLoop:
 
             def write() -> None:
                 with self.session.run.new_model_files() as folder:
-                    self.stage.save_model(model, folder)
-                    write_metadata(folder / ORIGIN_FILE, {"preset": self.session.preset})
+                    self._write_files(model, folder)
 
             self.trainer.ranks.first(write)
-        best = {"metric": watched_metric(self.config), "value": self.best.value, "step": self.best.step}
+        best = {"metric": self.metric, "value": self.best.value, "step": self.best.step}
         return {
             "steps": self.position.step,
             "budget": self.steps,

@@ -24,12 +24,13 @@ from vocable.files import (
     write_errors,
     write_metadata,
 )
+from vocable.reporting import REPORT_FILE
 
 RUN_FILE = "run.json"
-_OUR_NAMES = ("config.yaml", "metrics.jsonl", "checkpoints", "model", "samples", "store", "tensorboard")
+_OUR_NAMES = ("config.yaml", "metrics.jsonl", "checkpoints", "model", "samples", "store", "tensorboard", REPORT_FILE)
 
 
-def _link_or_copy(source: str, target: str) -> None:
+def link_or_copy(source: str, target: str) -> None:
     try:
         os.link(source, target)
     except OSError:
@@ -39,6 +40,7 @@ def _link_or_copy(source: str, target: str) -> None:
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.name = path.resolve().name
         self.config = path / "config.yaml"
         self.metrics = path / "metrics.jsonl"
         self.checkpoints = path / "checkpoints"
@@ -142,7 +144,7 @@ class RunFolder:
             for target, source in {**copies, self.checkpoint_path(chosen.state["step"]): chosen.folder}.items():
                 if source.is_dir():
                     with atomic(target) as partial:
-                        shutil.copytree(source, partial, copy_function=_link_or_copy)
+                        shutil.copytree(source, partial, copy_function=link_or_copy)
 
     def prune(self, stage: str, keep: int | None, spared: Collection[int]) -> None:
         """Delete the stage's checkpoints, but for the `keep` newest and the `spared` steps."""
@@ -185,7 +187,7 @@ class RunFolder:
                     new = partial / old.relative_to(self.model)
                     if old.is_file() and not new.exists():
                         new.parent.mkdir(parents=True, exist_ok=True)
-                        _link_or_copy(str(old), str(new))
+                        link_or_copy(str(old), str(new))
                 commit(partial, self.model)
             finally:
                 remove(partial)

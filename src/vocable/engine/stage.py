@@ -75,11 +75,14 @@ class Sound:
     sample_rate: int
 
 
+Media = Sound | str | bytes
+
+
 @dataclass(frozen=True)
 class Evaluation:
     scores: Mapping[str, float] = field(default_factory=dict)
-    media: Mapping[str, Sound | str | bytes] = field(default_factory=dict)
-    """By file name, with its extension. Bytes named `.png` are shown as an image."""
+    media: Mapping[str, Media] = field(default_factory=dict)
+    """By file name, with its extension. docs/report.md says how the report shows each."""
 
 
 class Stage(ABC):

@@ -31,7 +31,8 @@ def _absolute(path: object) -> object:
 
 def _with_absolute_paths(layer: Layer, parent: str = "") -> Layer:
     def is_path(key: str) -> bool:
-        return key in ("path", "base", "tokenizer", "codec_path") or (parent == "data" and key in ("train", "valid"))
+        in_section = f"{parent}.{key}" in ("data.train", "data.valid", "listen.asr", "listen.speaker_model")
+        return in_section or key in ("path", "base", "tokenizer", "codec_path")
 
     return {
         key: _with_absolute_paths(value, key)

@@ -73,8 +73,11 @@ def _train(request: Request) -> dict[str, Any]:
     from vocable.engine.dry_run import dry_run
     from vocable.engine.fit import fit
     from vocable.engine.run_folder import RunFolder
+    from vocable.engine.wandb_log import require_wandb
 
     pick_device(settings.train.device)
+    if settings.train.wandb.project:
+        require_wandb()
     if settings.train.steps and settings.train.minutes and request.source == recipe.name:
         note("Both train.steps and train.minutes are set; train.steps decides.")
     run = RunFolder(Path(request.out).expanduser())

@@ -22,6 +22,7 @@ QUICK = {
     "train.tokens_per_step": 100,
     "generate.max_seconds": 0.2,
     "samples": 1,
+    "listen.asr": None,
 }
 
 

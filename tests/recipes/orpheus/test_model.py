@@ -16,6 +16,7 @@ pytestmark = pytest.mark.models
 
 ROWS = [3, 1, 4]
 QUICK = {"train.steps": 4, "train.lr": 0.01, "train.tokens_per_step": 200, "train.eval_every": 4, "samples": 0}
+QUICK["listen.asr"] = None
 
 
 def reference_batch(store, rows, tokenizer, prompt_loss, base=TEXT_TOKENS):

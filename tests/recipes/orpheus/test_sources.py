@@ -107,11 +107,11 @@ def test_a_prepared_set_trains_a_plain_model_as_its_file_does(bases, snac_model,
     assert vocable.prepare("orpheus", data, out=tmp_path / "store")["frames"] == 23
     assert vocable.check("orpheus", tmp_path / "store")["records"] == 8
     settings = {"model.base": bases["llama"], "codec_path": snac_model / "codec", "generate.max_seconds": 0.1}
-    settings |= {"train.steps": 2, "train.eval_every": 2}
+    settings |= {"train.steps": 2, "train.eval_every": 2, "listen.asr": None}
     for name in ("set", "store"):
         vocable.train("orpheus", data=tmp_path / name, out=tmp_path / f"run-{name}", settings=settings)
     assert logged(tmp_path / "run-set", "valid/loss") == logged(tmp_path / "run-store", "valid/loss") != []
-    assert len(next((tmp_path / "run-set/samples").rglob("prompts.txt")).read_text().split("\t")[-1].strip()) == 1
+    assert len((tmp_path / "run-set/samples/reference/sample-0.txt").read_text()) == 1
     assert vocable.evaluate(tmp_path / "run-set", data)["records"] == 8
 
 

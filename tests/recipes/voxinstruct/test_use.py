@@ -38,7 +38,7 @@ def test_one_command_trains_both_stages_and_logs_their_terms(small_run):
             assert {prefix + term for term in terms} <= line.keys()
             assert (f"{prefix}mask_ratio" in line) == (line["stage"] == "nar")
     assert sorted(path.name for path in (small_run / "checkpoints").iterdir()) == ["step-00000002", "step-00000004"]
-    assert {path.name for path in (small_run / "samples").rglob("*.wav")} == {"sample-0.wav", "filled-0.wav"}
+    assert {path.name for path in (small_run / "samples").glob("step-*/*.wav")} == {"sample-0.wav", "filled-0.wav"}
 
 
 def test_a_stage_at_a_time_gives_the_same_model(tones_store, small_run, tmp_path, capsys):

@@ -10,6 +10,7 @@ from vocable.recipes.csm.stage import CsmStage
 from vocable.recipes.sources import MAIN
 from vocable.recipes.speech.corpora import Corpora
 from vocable.recipes.speech.prompts import reference_turns
+from vocable.recipes.speech.samples import Samples
 from vocable.tokens.codec import Codec
 from vocable.tokens.text import byte_tokenizer
 
@@ -67,6 +68,6 @@ def build_stage(settings: CsmSettings, corpora: Corpora, base: ModelFolder | Non
         settings.data,
         decoder_fraction=settings.model.decoder_fraction,
         history_noise=settings.model.history_noise,
-        samples=settings.samples,
+        samples=Samples(settings),
         load_base=base.load_model if base else None,
     )

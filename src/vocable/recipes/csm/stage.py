@@ -20,13 +20,13 @@ from vocable.recipes.csm.layout import with_speakers
 from vocable.recipes.csm.model import CsmModel
 from vocable.recipes.csm.voice import CsmVoice
 from vocable.recipes.sources import MAIN, VALID, make_source
-from vocable.recipes.speech.samples import speak_samples
+from vocable.recipes.speech.samples import MAXIMIZED, Samples
 from vocable.tokens.codec import Codec
 
 
 class CsmStage(Stage):
     terms = {"backbone_loss": 1.0, "decoder_loss": 1.0}
-    maximized = ("stop_rate",)
+    maximized = MAXIMIZED
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class CsmStage(Stage):
         *,
         decoder_fraction: float = 1 / 16,
         history_noise: float = 0.0,
-        samples: int = 0,
+        samples: Samples | None = None,
         load_base: Callable[[], CsmModel] | None = None,
     ) -> None:
         limit = description.architecture.max_positions
@@ -57,10 +57,11 @@ class CsmStage(Stage):
         }
         self.valid = sources.pop(VALID, None)
         self.train = list(sources.values())
-        self.scores = ("stop_rate",) if samples else ()
+        self._samples = samples or Samples()
+        self.scores = self._samples.scores
         knows_context = description.knows_context or any(self._rows[name].has_context for name in train)
         self._description = replace(description, knows_context=knows_context)
-        self._codec, self._samples, self._load_base = codec, samples, load_base
+        self._codec, self._load_base = codec, load_base
         self._fraction, self._noise = decoder_fraction, history_noise
 
     def build_model(self, weights: bool) -> CsmModel:
@@ -79,7 +80,7 @@ class CsmStage(Stage):
 
     def evaluate(self, model: Any, losses: Mapping[str, float], device: torch.device) -> Evaluation:
         rows = self._rows.get(VALID) or self._rows[MAIN]
-        return speak_samples(CsmVoice(model, self._description, self._codec, device), rows.usable(), self._samples)
+        return self._samples.speak(CsmVoice(model, self._description, self._codec, device), rows.usable())
 
     def save_model(self, model: Any, folder: Path) -> None:
         write_folder(folder, model, self._description, self._codec)

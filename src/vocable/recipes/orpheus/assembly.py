@@ -19,6 +19,7 @@ from vocable.recipes.orpheus.layout import Vocabulary
 from vocable.recipes.orpheus.sources import Corpus, Sources
 from vocable.recipes.orpheus.stage import OrpheusStage
 from vocable.recipes.orpheus.text import TextTokenizer
+from vocable.recipes.speech.samples import Samples
 
 
 def tokenizer_of(settings: OrpheusSettings, base: ModelFolder | None) -> TextTokenizer:
@@ -108,6 +109,6 @@ def build_stage(settings: OrpheusSettings, sources: Sources, base: ModelFolder |
         train,
         valid,
         settings.data,
-        samples=settings.samples,
+        samples=Samples(settings),
         load_base=network.load if network else None,
     )

@@ -20,13 +20,13 @@ from vocable.recipes.orpheus.model import OrpheusModel
 from vocable.recipes.orpheus.token_rows import TokenRows
 from vocable.recipes.orpheus.voice import OrpheusVoice
 from vocable.recipes.sources import MAIN, VALID, make_source
-from vocable.recipes.speech.samples import speak_samples
+from vocable.recipes.speech.samples import MAXIMIZED, Samples
 from vocable.tokens.codec import Codec
 
 
 class OrpheusStage(Stage):
     terms = {"token_loss": 1.0, "audio_loss": 0.0}
-    maximized = ("stop_rate",)
+    maximized = MAXIMIZED
 
     def __init__(
         self,
@@ -38,13 +38,13 @@ class OrpheusStage(Stage):
         valid: SpeechCorpus | TokenCorpus | None,
         data: DataConfig,
         *,
-        samples: int = 0,
+        samples: Samples | None = None,
         load_base: Callable[[], Any] | None = None,
     ) -> None:
         """`load_base` gives the language model to start from, with all of the vocabulary."""
         self._description, self._codec, self._lm_config = description, codec, lm_config
-        self._samples, self._load_base, self._limit = samples, load_base, context_length(lm_config)
-        self.padded, self.scores = not packs, ("stop_rate",) if samples else ()
+        self._samples, self._load_base, self._limit = samples or Samples(), load_base, context_length(lm_config)
+        self.padded, self.scores = not packs, self._samples.scores
         self._rows: dict[str, SpeechRows | TokenRows] = {}
         for name, corpus in {**train, **({VALID: valid} if valid is not None else {})}.items():
             kind: Any = SpeechRows if isinstance(corpus, SpeechCorpus) else TokenRows
@@ -82,8 +82,8 @@ class OrpheusStage(Stage):
 
     def evaluate(self, model: Any, losses: Mapping[str, float], device: torch.device) -> Evaluation:
         rows = self._rows[VALID if VALID in self._rows and self._rows[VALID].has_speech else MAIN]
-        records: Any = rows.usable() if isinstance(rows, SpeechRows) else rows.requests(self._samples)
-        return speak_samples(OrpheusVoice(model, self._description, self._codec, device), records, self._samples)
+        records: Any = rows.usable() if isinstance(rows, SpeechRows) else rows.requests(self._samples.count)
+        return self._samples.speak(OrpheusVoice(model, self._description, self._codec, device), records)
 
     def save_model(self, model: Any, folder: Path) -> None:
         write_folder(folder, model, self._description, self._codec)

@@ -13,6 +13,7 @@ from vocable.console import note
 from vocable.engine.config import BUDGET_KEYS
 from vocable.recipes.speech.recipe import SpeechRecipe
 from vocable.recipes.training import Request, start_training
+from vocable.reporting import REPORT_FILE
 
 _PHRASES_SPOKEN = 3
 
@@ -35,5 +36,5 @@ def speech_demo(recipe: SpeechRecipe, out: Path, overrides: Layer) -> dict[str, 
             path = out / "demo" / ("-".join([speaker, *re.findall(r"\w+", text.lower())]) + ".wav")
             model.generate(**recipe.demo_request(text, speaker), seed=0).save(path)
             spoken.append(str(path))
-    note(f"Listen to the audio in {out / 'demo'}")
+    note(f"Listen to the audio in {out / 'demo'}, and open {out / REPORT_FILE}")
     return {"run": result["run"], "audio": spoken}

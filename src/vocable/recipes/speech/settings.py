@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from vocable.config import Config, Free
 from vocable.data.config import CheckConfig, SpeechDataConfig
+from vocable.engine.config import TrainConfig
 from vocable.nn.config import SamplingConfig
 from vocable.recipes.base import Settings
 
@@ -14,6 +15,16 @@ class BuiltinCodecConfig(Config):
     """Used when the builtin codec is fitted, and not when it is inherited."""
 
     frame_rate: Annotated[Literal[25, 50], BeforeValidator(lambda rate: int(str(rate)))] = 50
+
+
+class ListenConfig(Config):
+    """The models that score generated speech. Each is a hub id or a folder."""
+
+    asr: str | None = "openai/whisper-base"
+    """The Whisper model that listens. `null` leaves the word error rates out."""
+    language: str | None = "en"
+    speaker_model: str | None = None
+    """A speaker-verification model, such as microsoft/wavlm-base-plus-sv."""
 
 
 class SpeechSettings(Settings):
@@ -27,6 +38,15 @@ class SpeechSettings(Settings):
     builtin: BuiltinCodecConfig = BuiltinCodecConfig()
     samples: Annotated[int, Free] = Field(4, ge=0)
     """Validation prompts to speak at each evaluation."""
+    listen: Annotated[ListenConfig, Free] = Field(ListenConfig(), validate_default=True)
+    """Scores the samples."""
+
+    @field_validator("listen")
+    @classmethod
+    def _tiny_downloads_nothing(cls, listen: ListenConfig, info: ValidationInfo) -> ListenConfig:
+        """Unless the user sets `asr`, or selects by it."""
+        wanted = "asr" in listen.model_fields_set or info.data.get("train", TrainConfig()).selected == "wer"
+        return listen.model_copy(update={"asr": None}) if info.data.get("preset") == "tiny" and not wanted else listen
 
 
 class SpeakConfig(SamplingConfig):
@@ -51,10 +71,7 @@ class ReadingConfig(Config):
     """Further attempts at a part that fails the check. The best one is kept."""
 
 
-class SpeechEvaluateConfig(Config):
-    asr: str | None = "openai/whisper-base"
-    """The Whisper model that listens. `null` leaves the word error rates out."""
-    language: str | None = "en"
+class SpeechEvaluateConfig(ListenConfig):
     prompts: int | None = Field(64, ge=0)
     """How many records to speak, evenly spaced. `null` speaks all. Losses always cover all."""
     seed: int = Field(0, ge=0)

@@ -23,7 +23,7 @@ from vocable.metrics.whisper import Transcriber
 from vocable.ranks import Ranks
 from vocable.recipes.base import LoadedModel, pick_seed
 from vocable.recipes.speech.corpora import corpus_of, read_records
-from vocable.recipes.speech.listening import word_error_rates
+from vocable.recipes.speech.listening import listening_scores
 from vocable.recipes.speech.prompts import ContextTurn, Prompt, evenly_spaced_prompts
 from vocable.recipes.speech.reading import BATCH, Reading, Take, read_as_stream, read_together
 from vocable.recipes.speech.requests import read_requests
@@ -234,7 +234,7 @@ class Voice(LoadedModel):
             spoken = self._speak(prompts, speak)
             result |= {"prompts": len(prompts), "stop_rate": stop_rate(spoken)}
             audio = [speech.audio for speech in spoken]
-            return result | word_error_rates(audio, turns, corpus, self._codec, config, self._device)
+            return result | listening_scores(audio, turns, corpus, self._codec, config, self._device)
 
 
 def stop_rate(spoken: Sequence[Speech]) -> float:

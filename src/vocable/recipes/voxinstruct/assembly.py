@@ -17,6 +17,7 @@ from vocable.ranks import Ranks
 from vocable.recipes.sources import MAIN, VALID, check_mix_names
 from vocable.recipes.speech.corpora import CodecChoice, Corpora, choose_codec, prepare_corpora, prepare_store
 from vocable.recipes.speech.recipe import store_summary
+from vocable.recipes.speech.samples import Samples
 from vocable.recipes.voxinstruct.config import CODEBOOKS, STAGES, Architecture, VoxInstructSettings
 from vocable.recipes.voxinstruct.folder import Description, SavedModel, read_folder
 from vocable.recipes.voxinstruct.layout import Layout, language_code
@@ -136,4 +137,5 @@ class Assembly:
                 note(f"The model will lack its {absent} stage. Add it later with stage={absent} model.base=THIS_RUN.")
             elif base is not None:
                 note(f"{base.path} has no {absent} stage, so that one is trained from scratch.")
-        return [STAGE_CLASSES[name](description, utterances, settings, base) for name in names]
+        samples = Samples(settings)
+        return [STAGE_CLASSES[name](description, utterances, settings, base, samples) for name in names]

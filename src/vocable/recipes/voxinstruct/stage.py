@@ -11,12 +11,12 @@ from vocable.console import warn
 from vocable.data.config import DataConfig
 from vocable.data.corpus import SpeechCorpus
 from vocable.data.problems import settle
-from vocable.engine.stage import Batch, Evaluation, Rows, Sound, Stage
+from vocable.engine.stage import Batch, Evaluation, Rows, Stage
 from vocable.errors import UserError
 from vocable.nn.lora import add_lora
 from vocable.nn.weights import assign_weights
 from vocable.recipes.sources import MAIN, VALID, make_source
-from vocable.recipes.speech.samples import speak_samples
+from vocable.recipes.speech.samples import MAXIMIZED, Attempt, Samples
 from vocable.recipes.voxinstruct.batches import ACCURACIES, NO_DROPS, Row, ar_row, nar_batch, nar_row, scored_batch
 from vocable.recipes.voxinstruct.config import STAGES, VoxInstructSettings
 from vocable.recipes.voxinstruct.folder import Description, SavedModel, write_folder
@@ -36,7 +36,7 @@ def usable_utterances(corpora: Mapping[str, SpeechCorpus], layout: Layout, confi
 
 
 class InstructedStage(Stage):
-    maximized = ACCURACIES
+    maximized = (*ACCURACIES, *MAXIMIZED)
 
     def __init__(
         self,
@@ -44,9 +44,11 @@ class InstructedStage(Stage):
         utterances: Mapping[str, Utterances],
         settings: VoxInstructSettings,
         base: SavedModel | None = None,
+        samples: Samples | None = None,
     ) -> None:
         self._description, self._utterances, self._settings, self._base = description, utterances, settings, base
-        self._layout, self._sample_count = description.layout, settings.samples
+        self._layout, self._samples = description.layout, samples or Samples()
+        self.scores = self._samples.scores if self.name == "ar" else self._samples.listening_scores
         sources = {
             name: make_source(name, rows.costs, rows.fingerprint(), settings.data) for name, rows in utterances.items()
         }
@@ -69,16 +71,16 @@ class InstructedStage(Stage):
         return model
 
     @abstractmethod
-    def _samples(self, model: Any, utterances: Utterances, device: torch.device) -> Evaluation: ...
+    def _speak(self, model: Any, utterances: Utterances, device: torch.device) -> Evaluation: ...
 
     def evaluate(self, model: Any, losses: Mapping[str, float], device: torch.device) -> Evaluation:
-        if not self._sample_count:
+        if not self._samples.count:
             return Evaluation()
         try:
-            return self._samples(model, self._utterances.get(VALID) or self._utterances[MAIN], device)
+            return self._speak(model, self._utterances.get(VALID) or self._utterances[MAIN], device)
         except UserError as error:  # Codes that came ready-made train without the codec's weights.
             warn(f"The {self.name} stage goes on without audio samples. {error}")
-            self._sample_count = 0
+            self._samples = Samples()
             return Evaluation()
 
     def save_model(self, model: Any, folder: Path) -> None:
@@ -101,10 +103,10 @@ class ArStage(InstructedStage):
         made = [ar_row(utterances[index], self._layout, drop, rows.random(index)) for index in rows.indices]
         return scored_batch(made, self._layout.shapes, rows.size)
 
-    def _samples(self, model: Any, utterances: Utterances, device: torch.device) -> Evaluation:
+    def _speak(self, model: Any, utterances: Utterances, device: torch.device) -> Evaluation:
         """Decoded from the first codebook alone."""
         voice = InstructedVoice(model, None, self._description, device)
-        return speak_samples(voice, utterances.usable(), self._sample_count)
+        return self._samples.speak(voice, utterances.usable())
 
 
 class NarStage(InstructedStage):
@@ -117,16 +119,20 @@ class NarStage(InstructedStage):
         made = [nar_row(utterances[index], self._layout, drop, mask, rows.random(index)) for index in rows.indices]
         return nar_batch(made, self._layout.shapes, rows.size)
 
-    def _samples(self, model: Any, utterances: Utterances, device: torch.device) -> Evaluation:
+    def _speak(self, model: Any, utterances: Utterances, device: torch.device) -> Evaluation:
         """Real units and first codebooks, with the other codebooks filled in."""
-        count, codec = min(self._sample_count, len(utterances)), self._description.codec
-        items = [utterances[number * len(utterances) // count] for number in range(count)]
+        count, codec = min(self._samples.count, len(utterances)), self._description.codec
+        chosen = [number * len(utterances) // count for number in range(count)]
+        items = [utterances[row] for row in chosen]
         texts = self._layout.text_tokens([item.instructions[0] for item in items])
         rows = [Row(text, item.tokens, item.first_frame) for text, item in zip(texts, items, strict=True)]
         voice = InstructedVoice(None, model, self._description, device)
         filled = voice._fill(rows, [0] * count, self._description.generate)
-        sounds = [Sound(codec.decode(codes), codec.sample_rate) for codes in filled]
-        return Evaluation(media={f"filled-{number}.wav": sound for number, sound in enumerate(sounds)})
+        attempts = [
+            Attempt(utterances.turn(row), item.instructions[0], codec.decode(codes))
+            for row, item, codes in zip(chosen, items, filled, strict=True)
+        ]
+        return self._samples.compare("filled", attempts, utterances.corpus, codec, device)
 
 
 STAGE_CLASSES: dict[str, type[ArStage] | type[NarStage]] = {"ar": ArStage, "nar": NarStage}

@@ -70,6 +70,10 @@ class Utterances:
     def __len__(self) -> int:
         return len(self._table)
 
+    def turn(self, row: int) -> StoredTurn:
+        index, number, _ = self._table[row].tolist()
+        return self.corpus[index].turns[number]
+
     def __getitem__(self, row: int) -> Utterance:
         index, number, _ = self._table[row].tolist()
         turn, layout = self.corpus[index].turns[number], self._layout

@@ -1,0 +1,87 @@
+"""The report's curves and its table of scores."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from html import escape
+
+from vocable.reporting.charts import Line, chart, number
+from vocable.reporting.runs import VALID, Run
+
+_MACHINERY = ("tokens_per_second", "lr", "grad_norm", "epoch")
+_MOST_COLUMNS = 8
+
+
+def table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    head = "".join(f"<th>{escape(cell)}</th>" for cell in columns)
+    body = "".join("<tr>" + "".join(f"<td>{escape(cell)}</td>" for cell in row) + "</tr>" for row in rows)
+    return f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+
+
+def _stages(runs: Sequence[Run]) -> list[str]:
+    return list(dict.fromkeys(stage for run in runs for stage in run.curves))
+
+
+def _place(name: str, names: Collection[str]) -> tuple[str, str]:
+    """The title of a metric's chart in the report of one run, and the label of its line there."""
+    plain = name.removeprefix(VALID)
+    if name == plain:
+        head, _, source = name.partition("/")
+        return (f"{head} by source", source) if source else (name, "training")
+    # A score's variants, such as wer_real, share its chart.
+    head, _, variant = plain.rpartition("_")
+    if plain not in names and head not in names and VALID + head in names:
+        return head, variant
+    return plain, "validation"
+
+
+def _lines(runs: Sequence[Run], stage: str) -> dict[str, list[Line]]:
+    """One run's lines differ in colour. Of several, each run has a colour, and training is dashed beside validation."""
+    charts: dict[str, list[Line]] = defaultdict(list)
+    for index, run in enumerate(runs):
+        curves = run.curves.get(stage, {})
+        for name in sorted(curves, key=lambda name: name.removeprefix(VALID) != "loss"):
+            points, valid = curves[name].points(), name.startswith(VALID)
+            if len(runs) == 1:
+                title, label = _place(name, curves)
+                colour = len(charts[title]) or int(valid)
+                colour += any(line.colour >= colour for line in charts[title])
+                charts[title].append(
+                    Line(label, points, colour, valid and label != "validation", label == "validation")
+                )
+            else:
+                paired = not valid and VALID + name in curves
+                label = run.name + " (training)" * paired
+                charts[name.removeprefix(VALID)].append(Line(label, points, index, paired, valid))
+    return charts
+
+
+def curve_sections(runs: Sequence[Run]) -> tuple[str, str]:
+    """The charts of losses and scores, and those of throughput and the optimizer."""
+    sections: tuple[list[str], list[str]] = [], []
+    for stage in _stages(runs):
+        charts = _lines(runs, stage)
+        titles = [title for title in charts if title not in _MACHINERY], [name for name in _MACHINERY if name in charts]
+        for section, chosen in zip(sections, titles, strict=True):
+            if chosen:
+                section.append(f"<h3>Stage {escape(stage)}</h3>" if stage else "")
+                section.append(f'<div class="charts">{"".join(chart(name, charts[name]) for name in chosen)}</div>')
+    span = max((curve.span for run in runs for curves in run.curves.values() for curve in curves.values()), default=1)
+    if span > 1:
+        sections[0].append(f'<p class="note">On long curves, a point is the mean of up to {span:,} logged values.</p>')
+    return "".join(sections[0]), "".join(sections[1])
+
+
+def score_section(runs: Sequence[Run]) -> str:
+    """One run's scores through time, or those of each run's model."""
+    parts = []
+    for stage in _stages(runs):
+        columns = []
+        for run in runs:
+            evaluations = run.evaluations.get(stage, {})
+            for step in sorted(run.shown_steps(list(evaluations), _MOST_COLUMNS if len(runs) == 1 else 1)):
+                columns.append((f"{run.name}, " * (len(runs) > 1) + run.step_label(step), evaluations[step]))
+        names = dict.fromkeys(name for _, scores in columns for name in scores)
+        rows = [[name, *(number(scores[name]) if name in scores else "" for _, scores in columns)] for name in names]
+        if rows:
+            parts.append(table([f"stage {stage}" if stage else "", *(label for label, _ in columns)], rows))
+    return "".join(parts)
