@@ -81,11 +81,18 @@ def generate(model: AnyPath, *, out: AnyPath | None = None, device: str = "auto"
     return result
 
 
-def report(*runs: AnyPath, out: AnyPath | None = None) -> dict[str, Any]:
-    """Write one HTML page of a run, by default its own report.html, or one that compares several."""
+def report(*runs: AnyPath, out: AnyPath | None = None, csv: bool = False) -> dict[str, Any]:
+    """Write one HTML page of a run, by default its own report.html, or one that compares several.
+
+    With `csv`, each run also gets loss.csv and epoch.csv.
+    """
+    from vocable.reporting.loss_tables import write_loss_tables
     from vocable.reporting.page import write_report
 
-    return write_report([_path(run) for run in runs], None if out is None else _path(out))
+    result = write_report([_path(run) for run in runs], None if out is None else _path(out))
+    if csv:
+        result["csv"] = [fspath(path) for run in runs for path in write_loss_tables(_path(run))]
+    return result
 
 
 def demo(recipe: str = "csm", *, out: AnyPath = "vocable-demo", settings: SettingsArgument = None) -> dict[str, Any]:

@@ -146,10 +146,11 @@ def report(
     out: Annotated[
         str | None, typer.Option(metavar="FILE", help="By default RUN/report.html, or ./report.html.")
     ] = None,
+    csv: Annotated[bool, typer.Option("--csv", help="Also write each run's loss.csv and epoch.csv.")] = False,
     as_json: Json = False,
 ) -> None:
     """Write one HTML page to look at and listen to."""
-    print_result(api.report(*runs, out=out), as_json)
+    print_result(api.report(*runs, out=out, csv=csv), as_json)
 
 
 @app.command()

@@ -58,16 +58,25 @@ class Step:
     after: Position
 
 
+def _usual_total(costs: np.ndarray, rows: int) -> int:
+    """What `rows` random rows seldom exceed."""
+    rows = min(rows, len(costs))
+    return min(rows * int(costs.max()), math.ceil(rows * costs.mean() + 3 * math.sqrt(rows) * costs.std()))
+
+
 class Plan:
     """Each step takes rows of one source. An epoch of a source visits each row once, in a new order."""
 
-    def __init__(self, sources: Sequence[Source], seed: int, tokens_per_step: int) -> None:
+    def __init__(self, sources: Sequence[Source], seed: int, tokens_per_step: int, rows: int | None = None) -> None:
+        """With `rows`, a step has that many, whatever they cost."""
         for source in sources:
             if not len(source.costs):
                 raise UserError(f"The source '{source.name}' has no rows to train on.")
         self._sources = sources
         self._seed = seed
-        self._budget = tokens_per_step
+        self._rows = rows
+        self.tokens_per_step = max(_usual_total(item.costs, rows) for item in sources) if rows else tokens_per_step
+        """Nearly every step has at most this many positions."""
         self._epochs: dict[str, tuple[int, np.ndarray, np.ndarray]] = {}
 
     def _epoch(self, source: Source, epoch: int) -> tuple[np.ndarray, np.ndarray]:
@@ -80,8 +89,10 @@ class Plan:
 
     def _step_end(self, totals: np.ndarray, start: int) -> int:
         """A row over the budget gets a step to itself; no row is cut."""
+        if self._rows:
+            return min(start + self._rows, len(totals))
         spent = totals[start - 1] if start else 0
-        return max(start + 1, int(totals.searchsorted(spent + self._budget, side="right")))
+        return max(start + 1, int(totals.searchsorted(spent + self.tokens_per_step, side="right")))
 
     def _choose(self, position: Position, steps: int) -> tuple[Source, dict[str, float]]:
         """The source furthest behind its share, so that none is ever a whole step off."""
@@ -135,7 +146,7 @@ class Plan:
         if unseen:
             raise UserError(
                 f"{steps} step(s) are too few for one cycle of the mix: '{min(unseen)}' would get none. "
-                "Train for longer, lower train.tokens_per_step, or change the weights."
+                f"Train for longer, lower train.{'rows' if self._rows else 'tokens'}_per_step, or change the weights."
             )
 
 

@@ -5,11 +5,10 @@ import time
 from collections.abc import Sequence
 
 from vocable.console import note
-from vocable.data.plan import Plan
 from vocable.engine.config import TrainConfig
 from vocable.engine.evaluation import evaluate
 from vocable.engine.stage import Stage
-from vocable.engine.trainer import Trainer, memory_advice
+from vocable.engine.trainer import Trainer, memory_advice, plan_of
 from vocable.errors import UserError
 from vocable.ranks import Ranks
 
@@ -18,7 +17,9 @@ _TIMING_SHARE = 0.03
 _MOST_TIMING_SECONDS = 20.0
 
 
-def evaluation_interval(config: TrainConfig, steps: int) -> int:
+def evaluation_interval(stage: Stage, config: TrainConfig, steps: int) -> int:
+    if config.eval_every == "epoch":
+        return plan_of(stage, config).steps_for(1)
     return config.eval_every or math.ceil(steps / _EVALUATIONS)
 
 
@@ -39,12 +40,12 @@ def _steps_in(seconds: float, stage: Stage, config: TrainConfig, ranks: Ranks) -
         step, evaluation = time_stage(trainer, min(seconds * _TIMING_SHARE, _MOST_TIMING_SECONDS))
     left = ranks.first(lambda: seconds - (time.perf_counter() - began)) - stage.evaluate_first * evaluation
     if config.eval_every:
-        steps = (left - evaluation) / (step + evaluation / config.eval_every)
+        steps = (left - evaluation) / (step + evaluation / evaluation_interval(stage, config, 1))
     else:
         steps = (left - _EVALUATIONS * evaluation) / step
     steps = max(1, int(steps), int(seconds / 4 / step))  # However slow evaluations are, some time goes to training.
     note(f"A step takes {step:.3f} s and an evaluation {evaluation:.1f} s: {steps} steps fit in {seconds / 60:g} min.")
-    return steps
+    return config.skip_steps + steps
 
 
 def _divide(steps: int, shares: dict[str, float]) -> dict[str, int]:
@@ -80,8 +81,9 @@ def stage_steps(
         return given
     if config.minutes is not None:
         if before and earlier and earlier.minutes:
-            return {name: max(1, round(steps * config.minutes / earlier.minutes)) for name, steps in before.items()}
+            skipped, scale = config.skip_steps, config.minutes / earlier.minutes
+            return {name: skipped + max(1, round((steps - skipped) * scale)) for name, steps in before.items()}
         seconds = config.minutes * 60 / sum(stage.share for stage in stages)
         return {stage.name: _steps_in(seconds * stage.share, stage, config, ranks) for stage in stages}
     epochs = config.epochs or 1.0
-    return {stage.name: Plan(stage.train, config.seed, config.tokens_per_step).steps_for(epochs) for stage in stages}
+    return {stage.name: plan_of(stage, config).steps_for(epochs) for stage in stages}

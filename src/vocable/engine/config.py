@@ -1,8 +1,8 @@
 """Settings of the training engine, the same for every recipe."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveInt, ValidationError, WrapValidator, model_validator
 
 from vocable.config import Config, Free
 from vocable.publishing import REPOSITORY
@@ -13,6 +13,16 @@ ORIGIN_FILE = "training.json"
 """In a model folder: the preset that it was trained with."""
 
 BUDGET_KEYS = ("steps", "epochs", "minutes", "stage_steps")
+
+
+def _one_message(value: Any, check: Any) -> Any:
+    try:
+        return check(value)
+    except ValidationError:
+        raise ValueError("give a number of steps from 1 on, or `epoch`") from None
+
+
+Interval = Annotated[PositiveInt | Literal["epoch"], WrapValidator(_one_message)]
 
 
 class WandbConfig(Config):
@@ -49,22 +59,27 @@ class TrainConfig(Config):
     seed: int = Field(0, ge=0, lt=2**63)
     tokens_per_step: int = Field(16384, ge=1)
     """Positions in one optimizer step, over all devices."""
+    rows_per_step: int | None = Field(None, ge=1)
+    """Rows in one optimizer step, whatever their lengths. It takes the place of `tokens_per_step`."""
     tokens_per_batch: Annotated[int | None, Free] = Field(None, ge=1)
     """Positions in one forward pass. It sets the memory used, and not the result."""
 
     lr: float = Field(1e-4, ge=0)
     schedule: Literal["cosine", "linear", "inverse_sqrt", "constant"] = "cosine"
     warmup_steps: int | None = Field(None, ge=0)
-    """By default, 5% of the steps that the run was started with."""
+    warmup_fraction: float = Field(0.05, ge=0, le=1)
+    """Without `warmup_steps`: their share of the steps that the run was started with."""
+    skip_steps: int = Field(0, ge=0)
+    """Steps that `model.base` has taken in another trainer. The count, the schedule and the budget go on from there."""
     final_lr_fraction: float = Field(0.0, ge=0, le=1)
     betas: tuple[Annotated[float, Field(ge=0, lt=1)], Annotated[float, Field(ge=0, lt=1)]] = (0.9, 0.95)
     eps: float = Field(1e-8, gt=0)
     weight_decay: float = Field(0.01, ge=0)
     max_grad_norm: float | None = Field(1.0, gt=0)
 
-    eval_every: Annotated[int | None, Free] = Field(None, ge=1)
+    eval_every: Annotated[Interval | None, Free] = None
     """By default, five times in a run."""
-    save_every: Annotated[int | None, Free] = Field(None, ge=1)
+    save_every: Annotated[Interval | None, Free] = None
     """By default, at each evaluation."""
     keep: Annotated[int | None, Free] = Field(3, ge=1)
     """How many of the newest checkpoints to keep, besides the best. `null` keeps all."""
@@ -84,6 +99,8 @@ class TrainConfig(Config):
     optimizer_state: Annotated[Literal["fp32", "bf16"], Free] = "fp32"
     """bf16, rounded stochastically, saves 4 bytes for each trained weight."""
 
+    csv: Annotated[bool, Free] = False
+    """Keep loss.csv and epoch.csv in the run."""
     wandb: Annotated[WandbConfig, Free] = WandbConfig()
     push: Annotated[PushConfig, Free] = PushConfig()
 

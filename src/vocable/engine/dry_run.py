@@ -27,7 +27,7 @@ def _largest_steps(trainer: Trainer) -> None:
     """A full step of each source's longest rows, twice: optimizer state exists only after the first."""
     for source in trainer.stage.train:
         order = np.argsort(-source.costs.astype(np.int64), kind="stable")
-        budget = max(trainer.config.tokens_per_step, trainer.capacity * trainer.ranks.size)
+        budget = max(trainer.plan.tokens_per_step, trainer.capacity * trainer.ranks.size)
         rows = order[: max(1, np.cumsum(source.costs[order]).searchsorted(budget, side="right"))]
         for number in (1, 2):
             result = trainer.step(trainer.collate(source, rows, number), number, 0.0)
@@ -77,7 +77,7 @@ def dry_run(stages: Sequence[Stage], config: TrainConfig, folder: Path, ranks: R
                 seconds = (config.minutes or 0) * 60 * stage.share / sum(other.share for other in stages)
                 steps = max(1, int(seconds / result["seconds_per_step"]))
             else:
-                evaluations = math.ceil(steps / evaluation_interval(config, steps)) + stage.evaluate_first
+                evaluations = math.ceil(steps / evaluation_interval(stage, config, steps)) + stage.evaluate_first
                 seconds = steps * result["seconds_per_step"] + evaluations * result["seconds_per_evaluation"]
             result.update(steps=steps, projected_seconds=seconds)
     finally:

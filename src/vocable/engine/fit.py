@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from vocable.console import note
-from vocable.data.plan import Plan
 from vocable.engine.budget import stage_steps
 from vocable.engine.checkpoint import Checkpoint
 from vocable.engine.config import TrainConfig
@@ -17,10 +16,11 @@ from vocable.engine.run_folder import RunFolder
 from vocable.engine.signals import stop_requests
 from vocable.engine.stage import Stage
 from vocable.engine.trackers import Tracker
-from vocable.engine.trainer import Trainer, memory_advice
+from vocable.engine.trainer import Trainer, memory_advice, plan_of
 from vocable.errors import UserError
 from vocable.files import write_text
 from vocable.ranks import Ranks
+from vocable.reporting.loss_tables import write_loss_tables
 
 
 def _check_data(stage: Stage, checkpoint: Checkpoint) -> None:
@@ -85,9 +85,16 @@ def fit(
                 f"{run.path} has already taken {taken} steps, more than the {budgets[stage.name]} now asked for. "
                 "Raise the budget, pick an earlier checkpoint with --resume, or choose another --out."
             )
-        Plan(stage.train, config.seed, config.tokens_per_step).check_mix(budgets[stage.name])
+        plan_of(stage, config).check_mix(budgets[stage.name])
     several = len(stages) > 1
-    config = config.model_copy(update={"steps": sum(budgets.values()), "stage_steps": budgets if several else None})
+    if config.skip_steps and several:
+        raise UserError("train.skip_steps is for a run of one stage. Train the stages apart, or leave it out.")
+    if config.skip_steps >= (budget := sum(budgets.values())):
+        raise UserError(
+            f"model.base has already taken {config.skip_steps} steps, and the budget is {budget}. "
+            "Raise that, or set train.skip_steps=0 to start the schedule again."
+        )
+    config = config.model_copy(update={"steps": budget, "stage_steps": budgets if several else None})
     results = ranks.first(lambda: run.read_results() if run.model.is_dir() else {})
 
     def is_finished(name: str) -> bool:
@@ -106,7 +113,7 @@ def fit(
     text = render(config)
     ranks.first(lambda: write_text(run.config, text))
     step = sum(_taken(starts[name]) if name in starts else results.get(name, {}).get("steps", 0) for name in budgets)
-    finished = True
+    step, finished = step or config.skip_steps, True
     pusher = Pusher(run, config.push.repo) if config.push.repo and ranks.is_first else None
     if not left:
         note(f"{run.path} is finished. To train further, raise train.steps, train.epochs or train.minutes.")
@@ -130,6 +137,8 @@ def fit(
         finally:
             for tracker in trackers:
                 tracker.close()
+    if config.csv:
+        ranks.first(lambda: write_loss_tables(run.path))
     summary = {"run": os.fspath(run.path), "model": os.fspath(run.model), "finished": finished, "step": step}
     if config.push.repo and finished:
         summary["pushed"] = ranks.first(lambda: pusher and pusher.push_model(step))
@@ -141,7 +150,8 @@ def _fit_stage(
 ) -> tuple[bool, dict[str, Any]]:
     with memory_advice(stage, config, ranks):
         trainer = Trainer(stage, config, ranks)
-        trainer.compile_if_it_pays(steps - _taken(start))
-        _describe(trainer, steps, _taken(start))
+        taken = _taken(start) or config.skip_steps
+        trainer.compile_if_it_pays(steps - taken)
+        _describe(trainer, steps, taken)
         loop = StageLoop(trainer, session, steps, start)
         return loop.train(), loop.write_model()

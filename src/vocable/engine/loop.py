@@ -12,10 +12,10 @@ from typing import Any
 import torch
 
 from vocable.console import note, progress, warn
-from vocable.data.plan import Position
+from vocable.data.plan import Position, Step
 from vocable.engine.budget import evaluation_interval
 from vocable.engine.checkpoint import Checkpoint, save_checkpoint
-from vocable.engine.config import ORIGIN_FILE
+from vocable.engine.config import ORIGIN_FILE, Interval
 from vocable.engine.evaluation import Best, evaluate, watched_metric
 from vocable.engine.pushing import Pusher
 from vocable.engine.run_folder import RunFolder
@@ -24,11 +24,11 @@ from vocable.engine.trackers import Tracker
 from vocable.engine.trainer import Trainer, diverged, means
 from vocable.errors import UserError
 from vocable.files import write_metadata
+from vocable.reporting.loss_tables import write_loss_tables
 
 _BATCHES_PER_READING = 8
 """On an accelerator, results are read back after about this many micro-batches, so that it never runs dry."""
 _REPLAYS_PER_READING = 64
-_WARMUP_SHARE = 0.05
 
 
 @dataclass
@@ -51,7 +51,8 @@ class StageLoop:
     def __init__(self, trainer: Trainer, session: Session, steps: int, start: Checkpoint | None) -> None:
         self.trainer, self.session, self.steps = trainer, session, steps
         self.stage, self.config = trainer.stage, trainer.config
-        self.position, self.best, self.metric = Position(), Best(), watched_metric(self.stage, self.config)
+        self.position = Position(self.config.skip_steps)
+        self.best, self.metric = Best(), watched_metric(self.stage, self.config)
         self.scores: dict[str, float] = {}
         self.loss: float | None = None
         self.warmup = self.config.warmup_steps
@@ -99,7 +100,7 @@ class StageLoop:
         self.scores = dict(result.scores)
         if not math.isfinite(self.scores.get("loss", 0.0)):
             raise diverged(step)
-        if self.position.step:
+        if self.position.step > self.config.skip_steps:
             value, maximize = self.scores.get(self.metric), self.metric in self.stage.maximized
             if value is None and self.metric == self.config.selected:
                 warn(f"Step {step} has no {self.metric}, so train.select cannot judge it.")
@@ -110,6 +111,8 @@ class StageLoop:
             self._track(lambda tracker: tracker.log([line]))
             note(f"step {step} validation: " + "  ".join(f"{name} {score:.4g}" for name, score in self.scores.items()))
         self._track(Tracker.refresh_report)
+        if self.config.csv:
+            self._track(lambda _: write_loss_tables(self.session.run.path))
 
     def _save(self) -> None:
         session, step = self.session, self.session.step
@@ -145,16 +148,23 @@ class StageLoop:
             with self.trainer.placement.unsharded(torch.device("cpu")) as model:
                 ranks.first(lambda: pusher.push_snapshot(step, partial(self._write_files, model)) if pusher else None)
 
+    def _is_due(self, step: Step, every: Interval) -> bool:
+        if step.after.step == self.steps:
+            return True
+        if every == "epoch":
+            return step.source is self.stage.train[0] and step.after.cursors[step.source.name][1] == 0
+        return step.after.step % every == 0
+
     def train(self) -> bool:
         """Take the steps that are left. Returns False if a signal stopped them."""
         trainer, config, session = self.trainer, self.config, self.session
         if self.gave_up or self.position.step >= self.steps:
             return True
         if self.warmup is None:
-            self.warmup = int(self.steps * _WARMUP_SHARE)
-        if self.stage.evaluate_first and not self.position.step:
+            self.warmup = int(self.steps * config.warmup_fraction)
+        if self.stage.evaluate_first and self.position.step == config.skip_steps:
             self._evaluate()
-        eval_every = evaluation_interval(config, self.steps)
+        eval_every = config.eval_every or evaluation_interval(self.stage, config, self.steps)
         unread = 0
         self._read_at = time.perf_counter()
         title = f"Training {self.stage.name}" if session.several_stages else "Training"
@@ -171,8 +181,9 @@ class StageLoop:
                     line["source"] = step.source.name
                 self._pending.append((line, work.positions, result))
 
-                evaluating = number % eval_every == 0 or number == self.steps
-                saving = number % (config.save_every or eval_every) == 0 or number == self.steps
+                evaluating, saving = (
+                    self._is_due(step, every) for every in (eval_every, config.save_every or eval_every)
+                )
                 unread += len(work.batches)
                 due = unread >= (_REPLAYS_PER_READING if trainer.graphs else _BATCHES_PER_READING)
                 if not (evaluating or saving or trainer.device.type == "cpu" or due):

@@ -46,6 +46,10 @@ def diverged(step: int) -> RunError:
     )
 
 
+def plan_of(stage: Stage, config: TrainConfig) -> Plan:
+    return Plan(stage.train, config.seed, config.tokens_per_step, config.rows_per_step)
+
+
 def default_capacity(device: torch.device, tokens_per_step: int, ranks: int) -> int:
     """Positions per forward pass. On a GPU, what leaves room for training a model of a billion weights."""
     capacity = 2048
@@ -106,9 +110,9 @@ class Trainer:
         self.stage, self.config, self.ranks = stage, config, ranks
         self.device = pick_device(config.device)
         self.dtype = pick_dtype(config.precision, self.device)
-        self.plan = Plan(stage.train, config.seed, config.tokens_per_step)
+        self.plan = plan_of(stage, config)
         self.longest_row = max(int(source.costs.max()) for source in stage.train)
-        wanted = config.tokens_per_batch or default_capacity(self.device, config.tokens_per_step, ranks.size)
+        wanted = config.tokens_per_batch or default_capacity(self.device, self.plan.tokens_per_step, ranks.size)
         self.capacity = max(wanted, self.longest_row)
         self.compiled = False
         self.placement = Placement(stage, config, self.device, self.dtype, ranks)
@@ -125,7 +129,7 @@ class Trainer:
         if (
             config.activation_checkpointing
             or config.optimizer_state != "fp32"
-            or self.capacity < config.tokens_per_step
+            or self.capacity < self.plan.tokens_per_step
         ):
             return False
         small = sum(parameter.numel() for parameter in self.model.parameters()) * self.capacity <= _GRAPHS_PAY_UP_TO
@@ -138,7 +142,7 @@ class Trainer:
 
     def compile_if_it_pays(self, steps: int | None = None, seconds: float = 0.0) -> None:
         """Decide from the work ahead, given in steps or as a time budget."""
-        long = seconds >= 300 or (steps or 0) * self.config.tokens_per_step / self.ranks.size >= _COMPILE_PAYS_FROM
+        long = seconds >= 300 or (steps or 0) * self.plan.tokens_per_step / self.ranks.size >= _COMPILE_PAYS_FROM
         wanted = self.config.compile
         if wanted is None:
             wanted = long and self.device.type == "cuda" and not self.stage.padded
@@ -278,7 +282,9 @@ def memory_advice(stage: Stage, config: TrainConfig, ranks: Ranks) -> Iterator[N
         if not isinstance(error, MemoryError | torch.OutOfMemoryError) and not any(w in str(error) for w in words):
             raise
         device = pick_device(config.device)
-        capacity = config.tokens_per_batch or default_capacity(device, config.tokens_per_step, ranks.size)
+        capacity = config.tokens_per_batch or default_capacity(
+            device, plan_of(stage, config).tokens_per_step, ranks.size
+        )
         longest = max(int(source.costs.max()) for source in stage.train)
         options = [
             (capacity > longest, f"train.tokens_per_batch={max(capacity // 2, longest)} (now {capacity}; same result)"),

@@ -11,16 +11,20 @@ from vocable.files import read_metadata
 from vocable.recipes import RECIPES, get_recipe
 from vocable.recipes.base import Recipe, Settings, model_folder
 
+_SAME_THING = (BUDGET_KEYS, ("tokens_per_step", "rows_per_step"), ("warmup_steps", "warmup_fraction"))
 
-def _with_one_budget(layers: list[Layer]) -> list[Layer]:
-    """A layer that states a budget, in any unit, replaces the budgets of those below it."""
-    cleared = {"train": dict.fromkeys(BUDGET_KEYS)}
-    return [
-        merge(cleared, layer)
-        if isinstance(train := layer.get("train"), dict) and any(train.get(key) is not None for key in BUDGET_KEYS)
-        else layer
-        for layer in layers
-    ]
+
+def merge_settings(*layers: Layer) -> Layer:
+    """A layer that states a budget, a step's size or a warm-up, in any unit, replaces that of the layers below it."""
+    merged: Layer = {}
+    for layer in layers:
+        train, below = layer.get("train"), merged.get("train")
+        if isinstance(train, dict) and isinstance(below, dict):
+            for units in _SAME_THING:
+                if any(train.get(key) is not None for key in units):
+                    merged["train"] = below = {key: value for key, value in below.items() if key not in units}
+        merged = merge(merged, layer)
+    return merged
 
 
 def _absolute(path: object) -> object:
@@ -80,5 +84,5 @@ def resolve_settings(
     # A section left empty in a file (`train:`) changes nothing.
     sections = {name for name, field in recipe.settings.model_fields.items() if hasattr(field.default, "model_dump")}
     layers = [{key: item for key, item in layer.items() if item is not None or key not in sections} for layer in layers]
-    merged = _with_absolute_paths(merge(*_with_one_budget(layers)))
+    merged = _with_absolute_paths(merge_settings(*layers))
     return recipe, recipe.complete(validate(recipe.settings, merged))
