@@ -16,7 +16,9 @@ def imports(path):
 
 
 def test_imports_point_one_way():
-    banned = dict.fromkeys(SHARED, ("recipes", "serving", "cli", "api")) | {"recipes": ("serving", "cli", "api")}
+    banned = dict.fromkeys(SHARED, ("recipes", "migration", "serving", "cli", "api")) | {
+        "recipes": ("migration", "serving", "cli", "api")
+    }
     banned |= {
         f"recipes/{name}": [f"recipes.{other}" for other in RECIPES if other != name] for name in [*RECIPES, "speech"]
     }

@@ -40,9 +40,9 @@ def prepare(recipe: str, data: AnyPath, *, out: AnyPath, settings: SettingsArgum
 
 
 def train(
-    recipe: AnyPath,
+    recipe: AnyPath | None = None,
     *,
-    out: AnyPath,
+    out: AnyPath | None = None,
     data: AnyPath | None = None,
     valid: AnyPath | None = None,
     nproc: int = 1,
@@ -52,13 +52,18 @@ def train(
 ) -> dict[str, Any]:
     """Train a recipe, given by name or as a YAML file, in the run folder `out`. A run that exists is resumed.
 
+    The file may be another project's, and `settings` may hold its flags, such as `"--train_file"`. Those can stand in
+    for `recipe` and `out`.
+
     Returns `run`, `model`, `step`, `finished` (false if a signal stopped it) and each of its `stages`' results.
     """
-    from vocable.recipes.training import Request, start_training
+    from vocable.migration.recognition import training_request
+    from vocable.recipes.training import start_training
 
-    data, valid, resume = (None if path is None else fspath(path) for path in (data, valid, resume))
-    request = Request(fspath(recipe), fspath(out), data, valid, resume, dry_run, nest(settings or {}))
-    return start_training(request, nproc)
+    source, out, data, valid, resume = (
+        None if path is None else fspath(path) for path in (recipe, out, data, valid, resume)
+    )
+    return start_training(training_request(source, out, data, valid, resume, dry_run, settings or {}, nproc), nproc)
 
 
 def load(model: AnyPath, *, device: str = "auto") -> LoadedModel:

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from vocable.console import warn
+from vocable.console import note_once
 from vocable.data.text_files import FENCE, open_text
 from vocable.errors import UserError
 
@@ -34,7 +34,7 @@ class Free:
 C = TypeVar("C", bound=Config)
 
 
-def _plain(name: object) -> str:
+def plain(name: object) -> str:
     """One spelling for `Save-Every` and `save_every`."""
     return re.sub(r"[\s-]+", "_", str(name).strip()).lower()
 
@@ -48,9 +48,9 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if isinstance(key, yaml.ScalarNode):
-                if _plain(key.value) in seen:
+                if plain(key.value) in seen:
                     raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
-                seen.add(_plain(key.value))
+                seen.add(plain(key.value))
         return super().construct_mapping(node, deep)
 
 
@@ -88,7 +88,7 @@ def _as_yaml(text: str, path: Path) -> str:
             value = re.sub(r"^[“‘]([^']*)[”’]$", r"'\1'", setting[2])
             body = f"{setting[1]}: {value}".replace("\t#", " #")
         elif not begun and re.match(r"\w[^:=]*$", body) and re.search(r"^\s*[\w.]+\s*[:=]", text, re.MULTILINE):
-            warn(f"{path}:{number}: this line is taken for a title, and left out. Put a # before it.")
+            note_once(f"warning: {path}:{number}: this line is taken for a title, and left out. Put a # before it.")
             body = ""
         begun = begun or bool(body and not body.startswith(("#", "---", "%")))
         block = len(indent) if setting and setting[2][:1] in ("|", ">") else None
@@ -124,16 +124,17 @@ def to_yaml(config: Config) -> str:
     return yaml.dump(layer, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=MAX_YAML_BYTES)
 
 
+def read_assignment(argument: str) -> tuple[str, Any]:
+    key, equals, value = argument.partition("=")
+    if not equals or not key:
+        raise UserError(f"Unexpected argument {argument!r}. Settings are written key=value, like train.steps=200.")
+    structured = value[:1] in ("[", "{") or value in ("", "null")
+    return key, _parse_yaml(value, key) if structured else value
+
+
 def parse_assignments(arguments: Iterable[str]) -> Layer:
     """Command-line `key=value` words as a layer."""
-    flat: Layer = {}
-    for argument in arguments:
-        key, equals, value = argument.partition("=")
-        if not equals or not key:
-            raise UserError(f"Unexpected argument {argument!r}. Settings are written key=value, like train.steps=200.")
-        structured = value[:1] in ("[", "{") or value in ("", "null")
-        flat[key] = _parse_yaml(value, key) if structured else value
-    return nest(flat)
+    return nest(dict(map(read_assignment, arguments)))
 
 
 def nest(settings: Mapping[Any, Any], where: str = "settings") -> Layer:
@@ -194,13 +195,13 @@ def respell(kind: Any, value: Any) -> Any:
     """`value` with its keys and choices in the letter case of `kind`. The user's own names and texts are kept."""
     for option in _options(kind):
         if get_origin(option) is Literal and isinstance(value, str):
-            value = next((choice for choice in get_args(option) if _plain(choice) == _plain(value)), value)
+            value = next((choice for choice in get_args(option) if plain(choice) == plain(value)), value)
         elif get_origin(option) is dict and isinstance(value, Mapping):
             return {key: respell(get_args(option)[1], item) for key, item in value.items()}
         elif isinstance(value, Mapping) and isinstance(option, type) and issubclass(option, BaseModel):
             layer: Layer = {}
             for key, item in value.items():
-                field = option.model_fields.get(name := _plain(key))
+                field = option.model_fields.get(name := plain(key))
                 _merge_into(layer, {name: respell(field.annotation, item)} if field else {key: item})
             return layer
     return value

@@ -9,6 +9,7 @@ import typer
 
 from vocable import api
 from vocable.cli.output import print_check, print_result
+from vocable.cli.words import split_words
 from vocable.config import merge, parse_assignments
 from vocable.errors import UserError, VocableError
 
@@ -72,11 +73,14 @@ def prepare(
     print_result(api.prepare(recipe, data, out=out, settings=parse_assignments(settings or [])), as_json)
 
 
-@app.command()
+@app.command(context_settings={"ignore_unknown_options": True})
 def train(
-    recipe: Annotated[str, typer.Argument(metavar="RECIPE|CONFIG", help="A recipe's name, or a YAML file.")],
-    out: Annotated[str, typer.Option(metavar="RUN", help="The run's folder. Given again, the run resumes.")],
-    settings: Settings = None,
+    words: Annotated[
+        list[str], typer.Argument(metavar="RECIPE|CONFIG [KEY=VALUE]...", help="A recipe or a YAML file, and settings.")
+    ],
+    out: Annotated[
+        str | None, typer.Option(metavar="RUN", help="The run's folder. Given again, the run resumes.")
+    ] = None,
     data: Annotated[str | None, typer.Option(help="Training data: a file, a folder or a store.")] = None,
     valid: Annotated[str | None, typer.Option(help="Validation data. By default, a part is held out.")] = None,
     nproc: Annotated[int, typer.Option(help="Processes to train with, one per GPU.")] = 1,
@@ -84,8 +88,12 @@ def train(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Rehearse, and print peak memory and time.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Train or fine-tune a model."""
-    layer = parse_assignments(settings or [])
+    """Train or fine-tune a model.
+
+    It also takes the configs and flags of csm-hf, VyvoTTS, Orpheus, VoxInstruct, PhonemeTransformers and aria-style
+    MIDI trainers, and prints what they become.
+    """
+    recipe, layer = split_words(words)
     result = api.train(
         recipe, out=out, data=data, valid=valid, nproc=nproc, resume=resume, dry_run=dry_run, settings=layer
     )

@@ -184,6 +184,7 @@ class StageLoop:
                 evaluating, saving = (
                     self._is_due(step, every) for every in (eval_every, config.save_every or eval_every)
                 )
+                saving |= evaluating and eval_every == "epoch"
                 unread += len(work.batches)
                 due = unread >= (_REPLAYS_PER_READING if trainer.graphs else _BATCHES_PER_READING)
                 if not (evaluating or saving or trainer.device.type == "cpu" or due):

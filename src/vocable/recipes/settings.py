@@ -11,7 +11,7 @@ from vocable.files import read_metadata
 from vocable.recipes import RECIPES, get_recipe
 from vocable.recipes.base import Recipe, Settings, model_folder
 
-_SAME_THING = (BUDGET_KEYS, ("tokens_per_step", "rows_per_step"), ("warmup_steps", "warmup_fraction"))
+SAME_THING = (BUDGET_KEYS, ("tokens_per_step", "rows_per_step"), ("warmup_steps", "warmup_fraction"))
 
 
 def merge_settings(*layers: Layer) -> Layer:
@@ -20,7 +20,7 @@ def merge_settings(*layers: Layer) -> Layer:
     for layer in layers:
         train, below = layer.get("train"), merged.get("train")
         if isinstance(train, dict) and isinstance(below, dict):
-            for units in _SAME_THING:
+            for units in SAME_THING:
                 if any(train.get(key) is not None for key in units):
                     merged["train"] = below = {key: value for key, value in below.items() if key not in units}
         merged = merge(merged, layer)

@@ -33,7 +33,8 @@ _CODEBOOKS = {"encodec": CODEBOOKS, "mimi": CODEBOOKS}
 
 
 def open_model(name: str, device: torch.device) -> SavedModel:
-    return read_folder(name, device) or read_published(name, device)
+    is_checkpoint = name.endswith(".pyt")
+    return (None if is_checkpoint else read_folder(name, device)) or read_published(name, device)
 
 
 class Assembly:
@@ -108,6 +109,7 @@ class Assembly:
             units=units.codebook_size if units else 0,
             codebooks=codec.codebooks,
             codebook_size=codec.codebook_size,
+            max_text_tokens=settings.model.max_text_tokens,
             max_positions=settings.model.max_positions,
         )
         return Layout(shapes, tokenizer)

@@ -47,6 +47,7 @@ class ModelConfig(Config):
     stack: StackConfig = PUBLISHED_STACK
     max_positions: int = Field(2048, ge=8)
     """The most units and frames in one utterance."""
+    max_text_tokens: int = Field(512, ge=1)
     attention_dropout: float = Field(0.0, ge=0, lt=1)
     """Upstream has 0.1, but the fast packed kernel has no dropout."""
 

@@ -74,7 +74,7 @@ def find_metadata(data: str) -> Path | None:
     return found[0] if found else None
 
 
-def _pairs(path: Path) -> tuple[tuple[str, Any], ...]:
+def read_pairs(path: Path) -> tuple[tuple[str, Any], ...]:
     """Objects become tuples of pairs, so that a key that is given twice is seen."""
     try:
         with open_text(path) as file:
@@ -137,7 +137,7 @@ def _entry(path: Path, key: str, fields: Any, expected: Expected, where: str) ->
 
 def read_entries(path: Path, expected: Expected) -> Iterator[Entry | Problem]:
     seen = set()
-    for key, fields in _pairs(path):
+    for key, fields in read_pairs(path):
         where = f"{path}:{key}"
         try:
             if key in seen:

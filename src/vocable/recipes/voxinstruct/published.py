@@ -64,7 +64,7 @@ class _Checkpoint:
         return "nar" if "embed_res.weight" in self.tensors else "ar"
 
 
-def _read_checkpoint(path: Path) -> _Checkpoint:
+def read_checkpoint(path: Path) -> _Checkpoint:
     """The scheduler's state holds NumPy scalars, under NumPy 1's name or 2's. Nothing else is let in."""
     scalar = np.float64(0).__reduce__()[0]
     allowed: list[Any] = [(scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")]
@@ -162,9 +162,15 @@ def _beside(root: Path, *names: str) -> Path | None:
 
 
 def read_published(name: str, device: torch.device) -> SavedModel:
-    """A folder with a checkpoint of either stage or of both. Of several for one stage, the latest is taken."""
-    root = hub.fetch(name, CHECKPOINT_PATTERNS)
-    found = [_read_checkpoint(path) for pattern in CHECKPOINT_PATTERNS for path in sorted(root.glob(pattern))]
+    """A checkpoint, or a folder with one of either stage or of both. Of several for a stage, the latest is taken."""
+    if (single := Path(name).expanduser()).is_file():
+        root, found = (
+            single.parent.parent if single.parent.name == "checkpoints" else single.parent,
+            [read_checkpoint(single)],
+        )
+    else:
+        root = hub.fetch(name, CHECKPOINT_PATTERNS)
+        found = [read_checkpoint(path) for pattern in CHECKPOINT_PATTERNS for path in sorted(root.glob(pattern))]
     if not found:
         raise UserError(f"{name} is neither a voxinstruct run or model, nor a folder of upstream's .pyt checkpoints.")
     latest = {checkpoint.stage: checkpoint for checkpoint in sorted(found, key=lambda item: item.steps)}

@@ -1,0 +1,1 @@
+"""Translating the configs and flags of other projects' trainers into Vocable's settings."""
