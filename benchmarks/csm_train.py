@@ -1,19 +1,23 @@
 """`csm-train`: our engine against transformers' `CsmForConditionalGeneration`, with the decoder on 1/16 of frames."""
 
 import tempfile
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import pyarrow as pa
 import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import CsmConfig, CsmForConditionalGeneration
 
-from benchmarks.timing import baseline_batches, baseline_epoch, our_epoch, rates, workload_lengths
+from benchmarks.timing import Comparison, rates
+from benchmarks.training import (
+    baseline_batches,
+    baseline_epoch,
+    our_epoch,
+    random_corpus,
+    stack_flops,
+    workload_lengths,
+)
 from vocable.data.config import DataConfig
-from vocable.data.corpus import INDEX_SCHEMA, KIND, SpeechCorpus
-from vocable.data.store import Store
 from vocable.nn.stack import StackConfig, llama_fields
 from vocable.recipes.csm.batches import ConversationRows, choose_frames
 from vocable.recipes.csm.config import BACKBONE_1B, DECODER_100M, Architecture
@@ -36,24 +40,9 @@ SMALL = Architecture(
     codebooks=8,
 )
 WORKLOADS = {
-    "cuda": SimpleNamespace(shapes=CSM_1B, rows=256, median=600, longest=2048, tokens_per_step=16384),
+    "cuda": SimpleNamespace(shapes=CSM_1B, rows=192, median=600, longest=2048, tokens_per_step=16384),
     "cpu": SimpleNamespace(shapes=SMALL, rows=64, median=150, longest=512, tokens_per_step=2048),
 }
-
-
-def random_corpus(folder, turns, codebooks, codebook_size):
-    """A real store of random codes, with a one-turn record for each (text, frames)."""
-    random, store = np.random.default_rng(0), Store(folder, KIND)
-    store.update({"codec": "random", "codebooks": codebooks, "conditioning": {}})
-    codes = [random.integers(codebook_size, size=(frames, codebooks), dtype=np.int16) for _, frames in turns]
-    store.add([str(row).encode() for row in range(len(turns))], codes)
-    shard, records = next(store.entries())[1], []
-    for row, (text, frames) in enumerate(turns):
-        clips = [{"shard": shard, "row": row}]
-        turn = {"speaker": "0", "text": text, "target": True, "instructions": [], "frames": frames, "clips": clips}
-        records.append({"where": str(row), "digest": row, "turns": [turn]})
-    store.write_index(pa.Table.from_pylist(records, INDEX_SCHEMA))
-    return SpeechCorpus(folder)
 
 
 def transformers_model(shapes):
@@ -98,19 +87,31 @@ def transformers_loss(model, batch):
     return model(inputs_embeds=embeddings, attention_mask=mask, labels=labels).loss
 
 
-def run(device):
-    load = WORKLOADS[device.type]
-    shapes, lengths = load.shapes, workload_lengths(load.rows, load.median, load.longest)
+def random_stage(folder, shapes, lengths, **described):
+    """A stage over rows of these lengths, and the rows."""
     layout = Layout(byte_tokenizer(), {"0": 0}, shapes.codebooks)
     # Besides its text and frames, a turn has two markers, "[0]" and an end frame.
     turns = [("a" * int(length * TEXT_SHARE), length - int(length * TEXT_SHARE) - 6) for length in lengths.tolist()]
+    corpus = random_corpus(folder, turns, shapes.codebooks, shapes.audio_vocab_size - 3)
+    description = Description(shapes, layout, **described)
+    stage = CsmStage(description, None, {"main": corpus}, None, DataConfig(), decoder_fraction=FRACTION)
+    assert stage.train[0].costs.tolist() == lengths.tolist()
+    return stage, ConversationRows(corpus, layout, shapes.max_positions)
+
+
+def flops(shapes, lengths):
+    """For a position: the backbone and its head, and a share of a frame's way through the decoder."""
+    widths, ids = (shapes.backbone.width, shapes.decoder.width), shapes.audio_vocab_size
+    frame = shapes.codebooks * (stack_flops(shapes.decoder, [shapes.codebooks]) + 6 * widths[0] * widths[1])
+    frame += 6 * (shapes.codebooks - 1) * widths[1] * ids
+    return stack_flops(shapes.backbone, lengths) + 6 * widths[0] * ids + (1 - TEXT_SHARE) * FRACTION * frame
+
+
+def run(device):
+    load = WORKLOADS[device.type]
+    shapes, lengths = load.shapes, workload_lengths(load.rows, load.median, load.longest)
     with tempfile.TemporaryDirectory() as folder:
-        corpus = random_corpus(Path(folder), turns, shapes.codebooks, shapes.audio_vocab_size - 3)
-        stage = CsmStage(
-            Description(shapes, layout), None, {"main": corpus}, None, DataConfig(), decoder_fraction=FRACTION
-        )
-        assert stage.train[0].costs.tolist() == lengths.tolist()
-        rows = ConversationRows(corpus, layout, shapes.max_positions)
+        stage, rows = random_stage(folder, shapes, lengths)
 
         def baseline(grouped):
             batches = [padded_batch([rows[n] for n in batch], device) for batch in baseline_batches(lengths, grouped)]
@@ -123,4 +124,4 @@ def run(device):
             "padded": lambda: baseline(False),
             "grouped": lambda: baseline(True),
         }
-        return rates(builders, int(lengths.sum()), device)
+        return Comparison(rates(builders, int(lengths.sum()), device), flops=flops(shapes, lengths))

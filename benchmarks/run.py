@@ -11,11 +11,69 @@ from pathlib import Path
 
 import torch
 
-BENCHMARKS = {
-    "csm-train": "benchmarks.csm_train",
-    "orpheus-train": "benchmarks.orpheus_train",
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from benchmarks.timing import copy_ceiling, matmul_ceiling, release
+
+BENCHMARKS = [
+    "csm-train",
+    "orpheus-train",
+    "voxinstruct-train",
+    "csm-generate",
+    "orpheus-generate",
+    "csm-memory",
+    "prepare",
+]
+"""Each is a module here, whose `run(device)` gives a `Comparison` or a list of them."""
+
+_COLUMNS = {
+    "name": ("name", "{}"),
+    "versus": ("versus", "{}"),
+    "ours": ("ours", "{:,.1f}"),
+    "baseline": ("baseline", "{:,.1f}"),
+    "unit": ("unit", "{}"),
+    "ratio": ("ratio", "{:.2f}x"),
+    "ours_peak_gb": ("our GB", "{:.2f}"),
+    "baseline_peak_gb": ("its GB", "{:.2f}"),
+    "ceiling_share": ("ceiling", "{:.0%}"),
+    "compile_seconds": ("compile", "{:.0f} s"),
 }
-"""Each module's `run(device)` gives positions a second for `ours` and for each baseline."""
+
+
+def rows_of(name, comparison, device):
+    ours, share = comparison.measured["ours"], None
+    if comparison.flops:
+        share = ours.value * comparison.flops / matmul_ceiling(device)
+    elif comparison.bytes_read:
+        share = ours.value * comparison.bytes_read / copy_ceiling(device)
+    return [
+        {
+            "name": comparison.name or name,
+            "versus": versus,
+            "ours": ours.value,
+            "baseline": other.value,
+            "unit": comparison.unit,
+            "ratio": ours.value / other.value if comparison.unit.endswith("/s") else other.value / ours.value,
+            "ours_peak_gb": ours.peak_bytes / 1e9,
+            "baseline_peak_gb": other.peak_bytes / 1e9,
+            "ceiling_share": share,
+            "compile_seconds": ours.compile_seconds,
+        }
+        for versus, other in comparison.measured.items()
+        if versus != "ours"
+    ]
+
+
+def table(rows):
+    lines = [[title for title, _ in _COLUMNS.values()]]
+    lines += [
+        ["" if row[key] is None else form.format(row[key]) for key, (_, form) in _COLUMNS.items()] for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    sides = [str.ljust if form == "{}" else str.rjust for _, form in _COLUMNS.values()]
+    return "\n".join(
+        "  ".join(side(cell, width) for side, cell, width in zip(sides, line, widths, strict=True)) for line in lines
+    )
 
 
 def main():
@@ -27,29 +85,25 @@ def main():
     if arguments.device == "cuda" and not torch.cuda.is_available():
         parser.error("there is no CUDA device here; use --device cpu")
 
-    sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-    rows = []
+    device, rows = torch.device(arguments.device), []
     for name in arguments.only or BENCHMARKS:
         print(f"Timing {name}", file=sys.stderr)
-        rates = importlib.import_module(BENCHMARKS[name]).run(torch.device(arguments.device))
-        ours = rates.pop("ours")
-        rows += [
-            {
-                "name": name,
-                "versus": versus,
-                "ours": ours,
-                "baseline": rate,
-                "ratio": ours / rate,
-                "unit": "positions/s",
-            }
-            for versus, rate in rates.items()
-        ]
+        torch.compiler.reset()
+        found = importlib.import_module(f"benchmarks.{name.replace('-', '_')}").run(device)
+        release(device)
+        for comparison in found if isinstance(found, list) else [found]:
+            rows += rows_of(name, comparison, device)
+    machine = {
+        "device": arguments.device,
+        "hardware": torch.cuda.get_device_name() if device.type == "cuda" else f"{torch.get_num_threads()} threads",
+        "matmul_tflops": matmul_ceiling(device) / 1e12,
+        "copy_gb_per_second": copy_ceiling(device) / 1e9,
+    }
     if arguments.json:
-        print(json.dumps({"device": arguments.device, "threads": torch.get_num_threads(), "rows": rows}))
+        print(json.dumps({**machine, "rows": rows}))
         return
-    print(f"{'name':<16}{'versus':<10}{'ours':>10}{'baseline':>10}{'ratio':>8}  unit")
-    for row in rows:
-        print("{name:<16}{versus:<10}{ours:>10,.0f}{baseline:>10,.0f}{ratio:>7.2f}x  {unit}".format(**row))
+    print(table(rows))
+    print("Ceilings of {hardware}: {matmul_tflops:.3g} TFLOP/s, {copy_gb_per_second:,.0f} GB/s".format(**machine))
 
 
 if __name__ == "__main__":

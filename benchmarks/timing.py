@@ -1,98 +1,121 @@
-"""What the training benchmarks share: the workload, the baselines' batches and step, and the clock."""
+"""The clock and the scales: contestants do the same work, and each gets a rate and a peak of memory."""
 
 import gc
+import itertools
 import time
-from contextlib import nullcontext
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
 
-import numpy as np
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from vocable.data.plan import Position
-from vocable.devices import autocast, pick_dtype, synchronize
-from vocable.engine.config import TrainConfig
-from vocable.engine.trainer import Trainer
-from vocable.ranks import Ranks
+from vocable.devices import synchronize
 
-BATCH_ROWS = 8
-LEARNING_RATE = 1e-5
+_GPU_SECONDS = 3.0
+"""A GPU's timings hardly vary, so rounds stop once they have taken this long."""
 
 
-def workload_lengths(rows, median, longest):
-    """Log-normal with sigma 0.6, as speech corpora roughly are."""
-    return np.random.default_rng(0).lognormal(np.log(median), 0.6, rows).round().clip(16, longest).astype(int)
+@dataclass
+class Measurement:
+    value: float | None = None
+    peak_bytes: int = 0
+    compile_seconds: float | None = None
+    """How much longer the first round took than the best: compiling, tuning and recording. On a GPU only."""
 
 
-def baseline_batches(lengths, grouped):
-    """Row indices in batches of 8: in random order, or as transformers' `group_by_length` draws them."""
-    from transformers.trainer_pt_utils import get_length_grouped_indices
+@dataclass(frozen=True)
+class Comparison:
+    """What a benchmark's `run(device)` gives, alone or in a list."""
 
-    generator = torch.Generator().manual_seed(0)
-    if grouped:
-        order = get_length_grouped_indices(lengths.tolist(), BATCH_ROWS, mega_batch_mult=50, generator=generator)
-    else:
-        order = torch.randperm(len(lengths), generator=generator).tolist()
-    return [order[start : start + BATCH_ROWS] for start in range(0, len(order), BATCH_ROWS)]
-
-
-def our_epoch(stage, device, tokens_per_step):
-    """A function that trains `stage` for one epoch, through the engine's own loader and step."""
-    config = TrainConfig(device=device.type, tokens_per_step=tokens_per_step, compile=device.type == "cuda")
-    trainer = Trainer(stage, config, Ranks())
-    trainer.compile_if_it_pays()
-    steps = trainer.plan.steps_for(1)
-
-    def epoch():
-        for step, work in trainer.steps(Position(), steps):
-            trainer.step(work, step.after.step, LEARNING_RATE)
-
-    return epoch
+    measured: dict[str, Measurement]
+    """`ours`, and each baseline."""
+    unit: str = "positions/s"
+    """More is better if it ends in /s, and less if not."""
+    name: str | None = None
+    """By default the benchmark's."""
+    flops: float | None = None
+    bytes_read: float | None = None
+    """For each unit of work, whichever sets the ceiling."""
 
 
-def baseline_epoch(model, batches, loss_of, device):
-    """A function that trains `model` on `batches`: forward, backward, clipping and fused AdamW.
-
-    The batches are collated and on the device beforehand, which favours the baseline.
-    """
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.AdamW(trained, LEARNING_RATE, fused=True)
-    # cuDNN attention plans again for every new shape, which halves the speed of padded batches.
-    backends = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-
-    def epoch():
-        for batch in batches:
-            with sdpa_kernel(backends) if device.type == "cuda" else nullcontext():
-                with autocast(device, pick_dtype("auto", device)):
-                    loss = loss_of(model, batch)
-                loss.backward()
-            torch.nn.utils.clip_grad_norm_(trained, 1.0)
-            optimizer.step()
-            optimizer.zero_grad()
-
-    return epoch
+def seconds(work, device):
+    """The time that `work` takes, and its result."""
+    synchronize(device)
+    began = time.perf_counter()
+    result = work()
+    synchronize(device)
+    return time.perf_counter() - began, result
 
 
-def rates(builders, positions, device, rounds=3):
-    """Real positions a second for each of `builders`, which make a function that runs an epoch. The best round counts.
+def release(device):
+    gc.collect()
+    if device.type == "cuda":
+        torch.cuda.empty_cache()
 
+
+@contextmanager
+def _cpu_peak(found):
+    """The most that torch held at once, of what it allocated in here."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
+        yield
+    events = (event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]")
+    changes = (event.nbytes() for event in sorted(events, key=lambda event: event.start_ns()))
+    found.peak_bytes = max(itertools.accumulate(changes), default=0)
+
+
+def _on_gpu(build, amount, device, rounds):
+    work = build()
+    torch.cuda.reset_peak_memory_stats(device)
+    first, timed = seconds(work, device)[0], []
+    while len(timed) < rounds and sum(taken for taken, _ in timed) < _GPU_SECONDS:
+        timed.append(seconds(work, device))
+    rate = max((done or amount) / taken for taken, done in timed)
+    return Measurement(rate, torch.cuda.max_memory_allocated(device), max(first - min(timed)[0], 0.0))
+
+
+def rates(builders, amount, device, rounds=3):
+    """A `Measurement` for each of `builders`: its best round, after one to warm up.
+
+    A builder makes a function that does `amount` of work, or else returns how much it did.
     On the CPU the contestants take turns, so that a busy moment slows all alike. A GPU holds one at a time.
     """
-
-    def seconds(epoch):
-        synchronize(device)
-        began = time.perf_counter()
-        epoch()
-        synchronize(device)
-        return time.perf_counter() - began
-
-    times = {}
-    for names in [[name] for name in builders] if device.type == "cuda" else [list(builders)]:
-        epochs = {name: builders[name]() for name in names}
-        for _ in range(1 + rounds):
-            for name in names:
-                times.setdefault(name, []).append(seconds(epochs[name]))
-        del epochs
-        gc.collect()
+    measured, works = {}, {}
+    for name, build in builders.items():
+        release(device)
         if device.type == "cuda":
-            torch.cuda.empty_cache()
-    return {name: positions / min(found[1:]) for name, found in times.items()}  # The first round warms up.
+            measured[name] = _on_gpu(build, amount, device, rounds)
+            continue
+        measured[name] = Measurement(0.0)
+        with _cpu_peak(measured[name]):
+            works[name] = build()
+            works[name]()
+    for _ in range(rounds):
+        for name, work in works.items():
+            taken, done = seconds(work, device)
+            measured[name].value = max(measured[name].value, (done or amount) / taken)
+    return measured
+
+
+def _best_rate(work, amount, device):
+    def repeated():
+        for _ in range(repeats):
+            work()
+
+    work()
+    repeats = max(1, int(0.5 / seconds(work, device)[0]))
+    return max(repeats * amount / seconds(repeated, device)[0] for _ in range(2))
+
+
+@cache
+def matmul_ceiling(device):
+    """FLOP/s of large products, sustained, at the precision of training."""
+    size, dtype = (8192, torch.bfloat16) if device.type == "cuda" else (1024, torch.float32)
+    left, right, result = torch.randn(3, size, size, dtype=dtype, device=device)
+    return _best_rate(lambda: torch.mm(left, right, out=result), 2 * size**3, device)
+
+
+@cache
+def copy_ceiling(device):
+    """Bytes read and written in a second."""
+    source, target = torch.ones(2, 2**30 if device.type == "cuda" else 2**27, dtype=torch.uint8, device=device)
+    return _best_rate(lambda: target.copy_(source), 2 * len(source), device)

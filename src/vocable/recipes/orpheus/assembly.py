@@ -109,6 +109,7 @@ def build_stage(settings: OrpheusSettings, sources: Sources, base: ModelFolder |
         train,
         valid,
         settings.data,
+        history_noise=settings.model.history_noise,
         samples=Samples(settings),
         load_base=network.load if network else None,
     )

@@ -62,16 +62,27 @@ class SpeechRows:
         return join(parts)
 
 
+def with_history_noise(ids: np.ndarray, vocabulary: Vocabulary, most: float, random: np.random.Generator) -> np.ndarray:
+    """`ids`, with a share of its codes, drawn from 0 to `most`, replaced by others of the same codebook."""
+    start, size = vocabulary.audio.start, vocabulary.codebook_size
+    replaced = (random.random(len(ids)) < random.uniform(0, most)) & (ids >= start) & (ids < vocabulary.audio.stop)
+    return np.where(replaced, ids - (ids - start) % size + random.integers(size, size=len(ids)), ids)
+
+
 def collate(
     rows: Sequence[Row],
     vocabulary: Vocabulary,
     codebook_weights: Sequence[float] | None = None,
     *,
+    heard: Sequence[np.ndarray] | None = None,
     padded: bool = False,
     size: int | None = None,
     max_length: int | None = None,
 ) -> Batch:
-    """One pack, filled to `size` if that is given; or, with `padded`, a matrix of rows padded on the right."""
+    """One pack, filled to `size` if that is given; or, with `padded`, a matrix of rows padded on the right.
+
+    `heard` takes the place of each row's ids as the input, but not as the targets.
+    """
     lengths = [len(row.ids) for row in rows]
     packing = None if padded else Packing.of(lengths, size, max_length)
     shape = (len(rows), max(lengths)) if packing is None else (1, packing.size)
@@ -84,6 +95,8 @@ def collate(
     # Only positions with a target reach the head, unless shapes must stay fixed.
     positions = np.flatnonzero(predicts) if size is None else np.arange(len(ids))
     labels, counted = np.roll(ids, -1)[positions], predicts[positions]
+    for start, noisy in zip(starts, heard or (), strict=False):
+        ids[start : start + len(noisy)] = noisy
     is_audio = counted & (labels >= vocabulary.audio.start) & (labels < vocabulary.audio.stop)
     weights = counted.astype(np.float32)
     if codebook_weights is not None:

@@ -27,6 +27,8 @@ class ModelConfig(Config):
     """From scratch: the shapes of a Llama."""
     max_positions: int = Field(4096, ge=16)
     """From scratch: the longest sequence."""
+    history_noise: float = Field(0.0, ge=0, le=1)
+    """In training, up to this share of the codes that the model reads are random, so that it heeds the text."""
 
 
 class LossConfig(Config):

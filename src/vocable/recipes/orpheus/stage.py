@@ -14,7 +14,7 @@ from vocable.data.token_corpus import TokenCorpus
 from vocable.engine.stage import Batch, Evaluation, Rows, Stage
 from vocable.errors import UserError
 from vocable.nn.backbone import context_length, random_lm
-from vocable.recipes.orpheus.batches import SpeechRows, collate
+from vocable.recipes.orpheus.batches import SpeechRows, collate, with_history_noise
 from vocable.recipes.orpheus.folder import Description, write_folder
 from vocable.recipes.orpheus.model import OrpheusModel
 from vocable.recipes.orpheus.token_rows import TokenRows
@@ -38,11 +38,13 @@ class OrpheusStage(Stage):
         valid: SpeechCorpus | TokenCorpus | None,
         data: DataConfig,
         *,
+        history_noise: float = 0.0,
         samples: Samples | None = None,
         load_base: Callable[[], Any] | None = None,
     ) -> None:
         """`load_base` gives the language model to start from, with all of the vocabulary."""
         self._description, self._codec, self._lm_config = description, codec, lm_config
+        self._noise = history_noise
         self._samples, self._load_base, self._limit = samples or Samples(), load_base, context_length(lm_config)
         self.padded, self.scores = not packs, self._samples.scores
         self._rows: dict[str, SpeechRows | TokenRows] = {}
@@ -71,10 +73,16 @@ class OrpheusStage(Stage):
         return OrpheusModel(lm, self._description.vocabulary.text_tokens, not self.padded, self._description.lora)
 
     def collate(self, rows: Rows) -> Batch:
+        made, vocabulary = [self._rows[rows.source.name][index] for index in rows.indices], self._description.vocabulary
+        heard = None
+        if self._noise and rows.training:
+            pairs = zip(made, map(rows.random, rows.indices), strict=True)
+            heard = [with_history_noise(row.ids, vocabulary, self._noise, random) for row, random in pairs]
         return collate(
-            [self._rows[rows.source.name][index] for index in rows.indices],
-            self._description.vocabulary,
+            made,
+            vocabulary,
             self._description.loss.codebook_weights,
+            heard=heard,
             padded=self.padded,
             size=rows.size,
             max_length=self._limit,
