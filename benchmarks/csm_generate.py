@@ -1,4 +1,4 @@
-"""`csm-generate`: sampling frames after a text prompt, against transformers' `generate`. Also the time to first audio."""
+"""`csm-generate`: sampling frames after a prompt, against transformers' `generate`. Also the time to first audio."""
 
 import tempfile
 from contextlib import closing

@@ -58,6 +58,8 @@ def transformers_model(shapes):
         codec_config={"model_type": "mimi", **mimi},
         pad_token_id=None,
         bos_token_id=None,
+        audio_token_id=2,
+        audio_eos_token_id=3,
     )
     model = CsmForConditionalGeneration(config)
     model.codec_model.requires_grad_(False)

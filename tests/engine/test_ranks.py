@@ -21,6 +21,7 @@ def test_ddp_and_fsdp_equal_one_process(toy):
         toy.job("ddp", settings, steps=24),
         toy.job("fsdp", settings, steps=24, parallel="fsdp", activation_checkpointing=True),
         toy.job("bf16", settings, steps=24, parallel="fsdp", precision="bf16"),
+        toy.job("half", settings, steps=24, parallel="fsdp", optimizer_state="bf16"),
         toy.job("unbroken", exact, steps=12),
         toy.job("resumed", exact, steps=4),
         toy.job("resumed", exact, steps=12),
@@ -33,6 +34,7 @@ def test_ddp_and_fsdp_equal_one_process(toy):
         assert_close_runs(toy.root / name, reference)
         torch.testing.assert_close(model_weights(toy.root / name), model_weights(reference), rtol=1e-3, atol=1e-4)
     torch.testing.assert_close(curve(toy.root / "bf16"), curve(reference), rtol=0.1, atol=0.1)
+    assert_close_runs(toy.root / "half", reference, 5e-2)
     assert_same_run(toy.root / "resumed", toy.root / "unbroken")
     assert curve(toy.root / "timed")
     files = {path.name for path in (toy.root / "fsdp" / "checkpoints" / "step-00000024").glob("rank-*")}

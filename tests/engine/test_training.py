@@ -183,3 +183,35 @@ def test_tensorboard_and_the_samples_folder_get_what_was_logged(toy):
 @pytest.mark.gpu
 def test_cuda_follows_the_cpu(toy):
     assert_close_runs(toy("cuda", device="cuda", precision="fp32"), toy("cpu"), 1e-3)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("recipe", ["csm", "orpheus"])
+def test_replayed_steps_follow_the_schedule_and_the_data_as_launched_ones_do(
+    recipe, tones_store, tmp_path, monkeypatch
+):
+    replays = []
+    replay = torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
+    settings = {"preset": "tiny", "samples": 0, "train.steps": 30, "train.tokens_per_step": 256}
+    for graphs in (False, True):
+        assert not replays
+        vocable.train(
+            recipe, data=tones_store, out=tmp_path / str(graphs), settings=settings | {"train.cuda_graphs": graphs}
+        )
+    assert len(replays) > 20
+    assert_close_runs(tmp_path / "True", tmp_path / "False", 2e-2)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("recipe", ["csm", "orpheus"])
+def test_frozen_weights_train_in_bf16_on_a_gpu(recipe, speech_runs, tones_store, tmp_path):
+    settings = {"model.base": speech_runs(recipe), "lora.rank": 2, "samples": 1, "train.steps": 8, "train.lr": 3e-3}
+    settings |= {"train.tokens_per_step": 256, "generate.max_seconds": 0.3}
+    for device in ("cuda", "cpu"):
+        vocable.train(recipe, data=tones_store, out=tmp_path / device, settings=settings | {"train.device": device})
+    assert_close_runs(tmp_path / "cuda", tmp_path / "cpu", 2e-2)
+    on_gpu, on_cpu = (
+        vocable.evaluate(tmp_path / name, tones_store, settings={"prompts": 0}) for name in ("cuda", "cpu")
+    )
+    assert on_gpu["loss"] == pytest.approx(on_cpu["loss"], rel=2e-2)

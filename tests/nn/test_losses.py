@@ -16,7 +16,9 @@ def problem():
 @pytest.mark.parametrize("alignment", [1, 16])
 @pytest.mark.parametrize("softcap", [None, 3.0])
 @pytest.mark.parametrize("frozen", [0, 20])
-def test_loss_and_gradients_equal_plain_cross_entropy(alignment, softcap, frozen):
+@pytest.mark.parametrize("compiled_form", [False, True])
+def test_loss_and_gradients_equal_plain_cross_entropy(alignment, softcap, frozen, compiled_form, monkeypatch):
+    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: compiled_form)
     hidden, weight, bias, labels, weights = problem()
     logits = 0.5 * (hidden @ weight.T + bias)
     plain = functional.cross_entropy(
