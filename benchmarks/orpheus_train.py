@@ -56,14 +56,20 @@ def with_liger(model):
     return lambda: vars(modeling_qwen3).update(plain)
 
 
-def run(device):
-    load, random = WORKLOADS[device.type], np.random.default_rng(0)
-    lengths = workload_lengths(load.rows, load.median, load.longest)
+def random_stage(folder, load, lengths, **described):
+    """A stage over rows of these lengths, and the rows."""
+    random = np.random.default_rng(0)
     rows = [random.integers(load.ids.audio.start, load.ids.audio.stop, length) for length in lengths]
+    corpus = prepare_tokens((TokenRecord("random", row) for row in rows), Path(folder), {}, False)
+    description = Description(TextTokenizer.of_bytes(), load.ids, loss=LossConfig(prompt=True), **described)
+    return OrpheusStage(description, None, qwen3_config(load), True, {"main": corpus}, None, DataConfig()), rows
+
+
+def run(device):
+    load = WORKLOADS[device.type]
+    lengths = workload_lengths(load.rows, load.median, load.longest)
     with tempfile.TemporaryDirectory() as folder, ExitStack() as patches:
-        corpus = prepare_tokens((TokenRecord("random", row) for row in rows), Path(folder), {}, False)
-        description = Description(TextTokenizer.of_bytes(), load.ids, loss=LossConfig(prompt=True))
-        stage = OrpheusStage(description, None, qwen3_config(load), True, {"main": corpus}, None, DataConfig())
+        stage, rows = random_stage(folder, load, lengths)
 
         def baseline(grouped, liger=False):
             parts = baseline_batches(lengths, grouped, 16 if liger else 8)  # The most that fit in 80 GB.

@@ -22,6 +22,7 @@ BENCHMARKS = [
     "csm-generate",
     "orpheus-generate",
     "csm-memory",
+    "orpheus-memory",
     "prepare",
 ]
 """Each is a module here, whose `run(device)` gives a `Comparison` or a list of them."""
