@@ -76,6 +76,15 @@ def no_hub(monkeypatch):
 
 
 @pytest.fixture
+def hub(monkeypatch):
+    """Where pushes go."""
+    from tests.support.hub import mock_hub
+
+    with mock_hub(monkeypatch) as server:
+        yield server
+
+
+@pytest.fixture
 def cli(monkeypatch, capsys):
     """Run a command in this process. The result has `code`, `out`, `err` and `json`."""
     from tests.support.commands import Outcome

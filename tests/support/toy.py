@@ -11,19 +11,26 @@ from torch import nn
 
 import vocable
 from vocable.config import Config
-from vocable.engine.stage import Batch, Evaluation, Model, Stage
+from vocable.engine.stage import Batch, Evaluation, Model, Sound, Stage
 from vocable.nn.weights import write_tensors
 from vocable.recipes import RECIPES
 from vocable.recipes.base import Recipe, Settings
 from vocable.recipes.sources import MAIN, VALID, check_mix_names, make_source
+from vocable.reporting.figures import Figure
 
 VOCABULARY = 11
+MARKUP = """</pre>"'><script>document.title = "ran"</script><img src=x> & é"""
+
+
+def beep(hertz):
+    return Sound(0.5 * np.sin(2 * np.pi * hertz * np.arange(8000, dtype=np.float32) / 16000), 16000)
 
 
 class ToyModelConfig(Config):
     width: int = 7
     dropout: float = 0.0
     stages: int = 1
+    media: bool = False
 
 
 class ToySettings(Settings):
@@ -84,7 +91,15 @@ class ToyStage(Stage):
         return Batch(inputs, {"next": len(tokens), "size": int(rare.sum()), "accuracy": len(tokens)})
 
     def evaluate(self, model, losses, device):
-        return Evaluation({"gain": model.gain.item()}, {"note.txt": "<b>plain</b>"})
+        gain = model.gain.item()
+        media = {"note.txt": "<b>plain</b>"}
+        if self._config.media:
+            figure = Figure(0, 2)
+            figure.bars(MARKUP, [(0, 1, 60, 0.2), (1, 2, 64, 1.0)])
+            figure.curves("gain", {MARKUP: [(0, 1), (2, gain)]}, marks=[1])
+            media |= {"roll.svg": figure.svg("seconds"), "roll.mid": b"MThd", "roll.txt": f"gain {gain}"}
+            media |= {"beep.wav": beep(440 * gain), "reference/beep.real.wav": beep(440), "reference/beep.txt": MARKUP}
+        return Evaluation({"gain": gain}, media)
 
     def save_model(self, model, folder):
         write_tensors(folder / f"{self.name}.safetensors", dict(model.named_parameters()))

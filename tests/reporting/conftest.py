@@ -1,0 +1,1 @@
+from tests.engine.conftest import toy  # noqa: F401
