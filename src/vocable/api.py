@@ -86,6 +86,22 @@ def generate(model: AnyPath, *, out: AnyPath | None = None, device: str = "auto"
     return result
 
 
+def export(
+    model: AnyPath,
+    *,
+    out: AnyPath,
+    format: str = "transformers",
+    dtype: str = "fp32",
+    adapter: bool = False,
+    base: AnyPath | None = None,
+    push: str | None = None,
+) -> dict[str, Any]:
+    """Write the model for another library, reload it, and return the `logit_difference`."""
+    from vocable.recipes.exporting import export_model
+
+    return export_model(fspath(model), _path(out), format, dtype, adapter, None if base is None else fspath(base), push)
+
+
 def report(*runs: AnyPath, out: AnyPath | None = None, csv: bool = False) -> dict[str, Any]:
     """Write one HTML page of a run, by default its own report.html, or one that compares several.
 

@@ -149,6 +149,21 @@ def generate(
 
 
 @app.command()
+def export(
+    model: Model,
+    out: Annotated[str, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    format: Annotated[str, typer.Option(help="transformers; for csm also sesame or csm-hf.")] = "transformers",
+    dtype: Annotated[str, typer.Option(help="fp32, or bf16 at half the size.")] = "fp32",
+    adapter: Annotated[bool, typer.Option("--adapter", help="Write LoRA for peft, instead of merging it.")] = False,
+    base: Annotated[str | None, typer.Option(help="What the adapter goes on. By default, the run's base.")] = None,
+    push: Annotated[str | None, typer.Option(metavar="OWNER/NAME", help="Upload the result to the hub.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a model for another library, then reload it and compare its logits."""
+    print_result(api.export(model, out=out, format=format, dtype=dtype, adapter=adapter, base=base, push=push), as_json)
+
+
+@app.command()
 def report(
     runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="A run's folder, or several to compare.")],
     out: Annotated[

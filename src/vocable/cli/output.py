@@ -25,8 +25,10 @@ def _lines(result: Mapping[str, Any], indent: str = "") -> Iterator[str]:
         elif isinstance(value, list | tuple):
             yield f"{indent}{name}:"
             yield from (f"{indent}  {item}" for item in value)
+        elif isinstance(value, float):
+            yield f"{indent}{name}: {f'{value:.2g}' if 0 < abs(value) < 1e-3 else round(value, 4)}"
         elif value is not None:
-            yield f"{indent}{name}: {round(value, 4) if isinstance(value, float) else value}"
+            yield f"{indent}{name}: {value}"
 
 
 def print_result(result: Mapping[str, Any], as_json: bool) -> None:

@@ -12,20 +12,23 @@ from vocable.nn.config import LoraConfig
 LLAMA_PROJECTIONS = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
 
 
-def add_lora(model: nn.Module, config: LoraConfig, targets: Sequence[str], **options: Any) -> None:
-    """Freeze `model`, and give the layers named `targets` adapters. `options` go to peft's own config."""
-    if config.rank is None:
-        return
-    peft = require("peft", "lora", "LoRA")
-    adapters = peft.LoraConfig(
+def peft_config(config: LoraConfig, targets: list[str] | str, **options: Any) -> Any:
+    """`targets` holds the last names of the layers, or is a pattern for their whole names."""
+    assert config.rank is not None
+    return require("peft", "lora", "LoRA").LoraConfig(
         r=config.rank,
         lora_alpha=config.alpha or 2 * config.rank,
         lora_dropout=config.dropout,
         use_rslora=config.rank_stabilized,
-        target_modules=list(targets),
+        target_modules=targets,
         **options,
     )
-    peft.inject_adapter_in_model(adapters, model)
+
+
+def add_lora(model: nn.Module, config: LoraConfig, targets: Sequence[str], **options: Any) -> None:
+    """Freeze `model`, and give the layers named `targets` adapters. `options` go to peft's own config."""
+    if config.rank is not None:
+        require("peft", "lora", "LoRA").inject_adapter_in_model(peft_config(config, list(targets), **options), model)
 
 
 def merge_lora(model: nn.Module) -> None:

@@ -22,7 +22,7 @@ def get_recipe(name: str) -> Recipe:
     return getattr(importlib.import_module(module), kind)()
 
 
-def _recipe_of(folder: Path) -> Recipe:
+def recipe_of(folder: Path) -> Recipe:
     if (folder / MODEL_FILE).is_file():
         return get_recipe(read_metadata(folder / MODEL_FILE)["recipe"])
     config = read_json(folder / "config.json") if (folder / "config.json").is_file() else {}
@@ -34,7 +34,7 @@ def _recipe_of(folder: Path) -> Recipe:
 
 def load_model(name: str, device: str) -> LoadedModel:
     # Only the descriptions are fetched here; the recipe knows which weights it needs.
-    recipe = _recipe_of(model_folder(hub.fetch(name, ["*.json"])))
+    recipe = recipe_of(model_folder(hub.fetch(name, ["*.json"])))
 
     from vocable.devices import pick_device
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import torch
 
     from vocable.engine.stage import Stage
+    from vocable.recipes.exporting import Exporter, Target
 
 MODEL_FILE = "vocable.json"
 """In every model folder that we write: `format_version`, `recipe`, and the recipe's token layout."""
@@ -48,6 +49,9 @@ class Recipe(ABC):
     """Where the recipe's defaults for shared sections differ from the engine's."""
     presets: ClassVar[Mapping[str, Layer]]
     """`tiny` suits a laptop CPU and downloads nothing."""
+    default_base: ClassVar[str | None] = None
+    """The pretrained model that is fine-tuned when there is neither a preset nor `model.base`."""
+    export_formats: ClassVar[tuple[str, ...]] = ()
 
     def complete(self, settings: Any) -> Settings:
         """Fill in the settings that follow from others, so that the saved config states them."""
@@ -72,6 +76,10 @@ class Recipe(ABC):
     @abstractmethod
     def load(self, name: str, device: "torch.device") -> LoadedModel:
         """Open a run folder, a model folder or a hub id."""
+
+    def exporter(self, name: str, target: "Target") -> "Exporter":
+        """Open a model to write it in one of `export_formats`."""
+        raise NotImplementedError
 
     @abstractmethod
     def demo(self, out: Path, overrides: Layer) -> dict[str, Any]:

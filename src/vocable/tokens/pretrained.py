@@ -11,6 +11,7 @@ import torch
 
 from vocable import hub
 from vocable.errors import UserError
+from vocable.files import read_json
 from vocable.nn.weights import read_tensors
 from vocable.tokens.codec import Codec
 
@@ -60,6 +61,12 @@ class PretrainedCodec(Codec):
         if not Path(source).expanduser().is_dir():
             codec._pin = {"source": source, "revision": hub.revision_of(folder)}
         return codec
+
+    def published(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
+        """The config and the weights, named as in their files."""
+        config = read_json(next(path for path in self._files if path.name == "config.json"))
+        files = (read_tensors(path) for path in self._files if path.suffix != ".json")
+        return config, {name: tensor for tensors in files for name, tensor in tensors.items()}
 
     def write(self, folder: Path) -> dict[str, Any]:
         if self._pin is None:

@@ -97,7 +97,7 @@ def test_lora_trains_adapters_and_new_rows_and_merges_to_the_same_model(kind, ba
         assert torch.equal(weight[:kept], start[name][:kept])
         assert kept == len(weight) or not torch.equal(weight[kept:], start[name][kept:])
 
-    vocable.load(tmp_path / "run").save(tmp_path / "merged")
+    vocable.export(tmp_path / "run", out=tmp_path / "merged")
     batch, trained = (
         reference_batch(tones_store, range(24), tiny_tokenizer(), False),
         logged(tmp_path / "run", "valid/loss"),

@@ -47,10 +47,15 @@ class Description:
 
 def write_folder(folder: Path, model: CsmModel, description: Description, codec: Codec) -> None:
     """Adapters are saved beside the weights that they adapt, not merged into them."""
-    layout, references = description.layout, list(description.references.values())
     write_tensors(folder / WEIGHTS_FILE, model.state_dict())
-    write_tensors(folder / _REFERENCES, {str(n): torch.from_numpy(turn.codes) for n, turn in enumerate(references)})
     (folder / "config.json").write_text(description.architecture.model_dump_json(indent=1), encoding="utf-8")
+    write_description(folder, description, codec)
+
+
+def write_description(folder: Path, description: Description, codec: Codec, with_architecture: bool = False) -> None:
+    """All but the weights and their config.json, which may be in any layout. Sesame's cannot state the shapes."""
+    layout, references = description.layout, list(description.references.values())
+    write_tensors(folder / _REFERENCES, {str(n): torch.from_numpy(turn.codes) for n, turn in enumerate(references)})
     (folder / "tokenizer.json").write_text(layout.tokenizer.to_str(), encoding="utf-8")
     codec.save(folder / CODEC_FOLDER)
     metadata = {
@@ -62,6 +67,7 @@ def write_folder(folder: Path, model: CsmModel, description: Description, codec:
         "knows_context": description.knows_context,
         "generate": description.generate.model_dump(),
         "lora": description.lora.model_dump(),
+        **({"architecture": description.architecture.model_dump()} if with_architecture else {}),
     }
     write_metadata(folder / MODEL_FILE, metadata)
 
@@ -93,8 +99,13 @@ class ModelFolder:
     def _tensors(self) -> dict[str, torch.Tensor]:
         return read_tensors(published.weights_file(self.path, self._config))
 
+    def adapters(self) -> dict[str, torch.Tensor]:
+        return {name: tensor for name, tensor in self._tensors().items() if ".lora_" in name}
+
     def _architecture(self) -> Architecture:
-        if self._metadata:
+        if self._metadata and "architecture" in self._metadata:
+            return validate(Architecture, self._metadata["architecture"])
+        if published.layout_of(self._config) is None:
             return validate(Architecture, self._config)
         needs_shapes = published.layout_of(self._config) == "sesame"
         return published.read_architecture(self.path, self._config, self._tensors() if needs_shapes else {})
@@ -127,7 +138,7 @@ class ModelFolder:
         """In fp32 on the CPU, with any adapters merged."""
         shapes, tensors = self._architecture(), self._tensors()
         model = CsmModel.empty(shapes)
-        if self._metadata:
+        if self._metadata and published.layout_of(self._config) is None:
             add_lora(model, validate(LoraConfig, self._metadata["lora"]), LLAMA_PROJECTIONS)
         else:
             tensors = published.own_weights(tensors, shapes, self.path)

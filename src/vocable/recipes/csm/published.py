@@ -1,4 +1,4 @@
-"""Reading CSM checkpoints in their three published layouts: Sesame's, csm-hf's and transformers'."""
+"""CSM checkpoints in their three published layouts: Sesame's, csm-hf's and transformers'."""
 
 import re
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ import torch
 
 from vocable.config import validate
 from vocable.errors import UserError
-from vocable.nn.stack import StackConfig
+from vocable.nn.stack import StackConfig, llama_fields
 from vocable.recipes.csm.config import BACKBONE_1B, DECODER_100M, Architecture
 
 CODEC_PREFIX = "codec_model."
@@ -133,3 +133,37 @@ def own_weights(tensors: Mapping[str, torch.Tensor], shapes: Architecture, sourc
         name = next((new + name[len(old) :] for old, new in _FROM_TRANSFORMERS if name.startswith(old)), name)
         renamed[name] = tensor
     return renamed
+
+
+def transformers_weights(weights: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """Ours under transformers' names. The audio table is there twice: some releases do not tie it as they load."""
+    renamed = {}
+    for name, tensor in weights.items():
+        first, *others = (theirs + name[len(ours) :] for theirs, ours in _FROM_TRANSFORMERS if name.startswith(ours))
+        renamed |= {first: tensor, **{other: tensor.clone() for other in others}}
+    return renamed
+
+
+def sesame_weights(weights: Mapping[str, torch.Tensor], shapes: Architecture) -> dict[str, torch.Tensor]:
+    renamed = {}
+    for name, tensor in weights.items():
+        if re.search(r"\.[qk]_proj\.", name):
+            stack = shapes.backbone if name.startswith("backbone") else shapes.decoder
+            tensor = tensor[_halves_from_pairs(torch.arange(len(tensor))[:, None], stack)[:, 0].argsort()]
+        for theirs, ours in _FROM_SESAME:
+            name = name.replace(ours, theirs)
+        renamed[name] = tensor
+    return renamed
+
+
+def flavor_of(stack: StackConfig) -> str | None:
+    """Sesame's name for a stack of these shapes. transformers' CSM-1B states the same RoPE scaling in other units."""
+
+    def essence(config: StackConfig) -> dict[str, Any]:
+        fields = llama_fields(config, 0)
+        rope = fields["rope_parameters"]
+        if length := rope.pop("original_max_position_embeddings", None):
+            rope |= {key: rope[key] / length for key in ("low_freq_factor", "high_freq_factor") if key in rope}
+        return fields
+
+    return next((name for name, flavor in _FLAVORS.items() if essence(flavor) == essence(stack)), None)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import torch
 
     from vocable.engine.stage import Stage
+    from vocable.recipes.exporting import Exporter, Target
     from vocable.recipes.speech.corpora import CodecChoice
 
 
@@ -25,6 +26,7 @@ class CsmRecipe(SpeechRecipe):
     presets = PRESETS
     default_codec = "mimi"
     default_base = "sesame/csm-1b"
+    export_formats = ("transformers", "sesame", "csm-hf")
     demo_settings = {"train": {"minutes": 1.5}}
 
     def codec_choice(self, settings: CsmSettings) -> "CodecChoice":
@@ -64,3 +66,8 @@ class CsmRecipe(SpeechRecipe):
         folder = ModelFolder(name)
         description, codec = folder.describe(), folder.load_codec(device)
         return CsmVoice(folder.load_model().eval(), description, codec, device)
+
+    def exporter(self, name: str, target: "Target") -> "Exporter":
+        from vocable.recipes.csm.export import CsmExporter
+
+        return CsmExporter(name, target)

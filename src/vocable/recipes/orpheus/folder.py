@@ -18,6 +18,7 @@ from vocable.nn.config import LoraConfig
 from vocable.nn.lora import merge_lora
 from vocable.nn.weights import assign_weights, read_tensors, write_tensors
 from vocable.recipes.base import MODEL_FILE, model_folder
+from vocable.recipes.hub_layout import ADAPTER_WEIGHTS, PEFT_PREFIX
 from vocable.recipes.orpheus import published
 from vocable.recipes.orpheus.config import Dedupe, LossConfig, OrpheusSpeakConfig
 from vocable.recipes.orpheus.layout import Layout, Marker, Vocabulary
@@ -26,8 +27,7 @@ from vocable.recipes.orpheus.text import TextTokenizer, has_tokenizer
 from vocable.tokens.codec import CODEC_FOLDER, Codec, codec_class, open_codec
 
 SCRATCH_HINT = "To train from scratch with no download, set preset=tiny codec=builtin."
-_ADAPTER = Path("adapter") / "adapter_model.safetensors"
-_PEFT_PREFIX = "base_model.model."
+ADAPTER = Path("adapter") / ADAPTER_WEIGHTS
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Description:
 
 def _adapter_names(lm: Any) -> dict[str, str]:
     """For each adapter weight, its name in peft's files."""
-    return {name: _PEFT_PREFIX + name.replace(".default.", ".") for name in lm.state_dict() if ".lora_" in name}
+    return {name: PEFT_PREFIX + name.replace(".default.", ".") for name in lm.state_dict() if ".lora_" in name}
 
 
 def write_folder(folder: Path, model: OrpheusModel, description: Description, codec: Codec) -> None:
@@ -64,8 +64,8 @@ def write_folder(folder: Path, model: OrpheusModel, description: Description, co
     lm, vocabulary = model.lm, description.vocabulary
     state, adapters = lm.state_dict(), _adapter_names(lm)
     if adapters:
-        lm.peft_config["default"].save_pretrained(folder / _ADAPTER.parent)
-        write_tensors(folder / _ADAPTER, {saved: state.pop(name) for name, saved in adapters.items()})
+        lm.peft_config["default"].save_pretrained(folder / ADAPTER.parent)
+        write_tensors(folder / ADAPTER, {saved: state.pop(name) for name, saved in adapters.items()})
     lm.generation_config = GenerationConfig(
         eos_token_id=vocabulary[Marker.END_OF_SPEECH], pad_token_id=vocabulary[Marker.PAD_TOKEN]
     )
@@ -95,6 +95,7 @@ class ModelFolder:
         if not (self.path / "config.json").is_file():
             raise UserError(f"{self.path} has no config.json, so it is not a language model.")
         self.config = read_lm_config(self.path)
+        self.lora = validate(LoraConfig, self._metadata["lora"]) if self._metadata else LoraConfig()
 
     def _fetch(self, *patterns: str) -> Path:
         if not Path(self._name).expanduser().is_dir():
@@ -181,11 +182,11 @@ class ModelFolder:
         if not any(self._fetch("*model*.safetensors").glob("*.safetensors")):
             self._fetch("pytorch_model*.bin")
         lm = load_lm(self.path)
-        if self._metadata and (lora := validate(LoraConfig, self._metadata["lora"])).rank is not None:
-            adapt(lm, lora)
+        if self.lora.rank is not None:
+            adapt(lm, self.lora)
             names = {saved: name for name, saved in _adapter_names(lm).items()}
             frozen = {name: item for name, item in lm.state_dict().items() if ".lora_" not in name}
-            adapters = {names.get(saved, saved): item for saved, item in read_tensors(self.path / _ADAPTER).items()}
-            assign_weights(lm, frozen | adapters, self.path / _ADAPTER)
+            adapters = {names.get(saved, saved): item for saved, item in read_tensors(self.path / ADAPTER).items()}
+            assign_weights(lm, frozen | adapters, self.path / ADAPTER)
             merge_lora(lm)
         return lm

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import torch
 
     from vocable.engine.stage import Stage
+    from vocable.recipes.exporting import Exporter, Target
     from vocable.recipes.orpheus.folder import ModelFolder
     from vocable.recipes.speech.corpora import CodecChoice
 
@@ -36,6 +37,7 @@ class OrpheusRecipe(SpeechRecipe):
     presets = PRESETS
     default_codec = "snac"
     default_base = "canopylabs/orpheus-3b-0.1-pretrained"
+    export_formats = ("transformers",)
     demo_settings = {"train": {"minutes": 2}}
 
     def _choice(self, settings: OrpheusSettings, base: "ModelFolder | None") -> "CodecChoice":
@@ -104,3 +106,8 @@ class OrpheusRecipe(SpeechRecipe):
         description, lm = folder.describe(codec), folder.load_lm()
         model = OrpheusModel(lm, description.vocabulary.text_tokens, packs=probe(lm) is None)
         return OrpheusVoice(model.eval(), description, codec, device)
+
+    def exporter(self, name: str, target: "Target") -> "Exporter":
+        from vocable.recipes.orpheus.export import OrpheusExporter
+
+        return OrpheusExporter(name, target)

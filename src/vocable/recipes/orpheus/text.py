@@ -14,6 +14,8 @@ from vocable.recipes.base import model_folder
 from vocable.recipes.orpheus.published import FAMILIES, FIRST_ADDED_TOKEN
 from vocable.tokens.text import BEGIN_OF_TEXT, END_OF_TEXT, byte_tokenizer
 
+END_OF_TEXT_KEY = "end_of_text_id"
+"""In the tokenizer of an export, whose eos_token is the end of speech."""
 _FILES = ("tokenizer.json", "tokenizer.model", "vocab.json")
 _HINT = "Set model.tokenizer to a folder with the tokenizer, or copy its files into the model's folder."
 
@@ -39,7 +41,8 @@ class TextTokenizer:
         content["added_tokens"] = [token for token in content["added_tokens"] if token["id"] < length]
         plain = Tokenizer.from_str(json.dumps({**content, "truncation": None, "padding": None}))
         plain.encode_special_tokens = True
-        end = FAMILIES[length].end_of_text if length in FAMILIES else original.eos_token_id
+        end = original.init_kwargs.get(END_OF_TEXT_KEY, original.eos_token_id)
+        end = FAMILIES[length].end_of_text if length in FAMILIES else end
         if end is None or end >= length:
             raise UserError(f"The tokenizer {original.name_or_path} has no eos_token to end text with. {_HINT}")
         return cls(original, plain, length, end)

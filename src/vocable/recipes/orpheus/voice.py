@@ -21,11 +21,10 @@ from vocable.data.token_corpus import TokenCorpus
 from vocable.data.token_sets import holds_tokens
 from vocable.devices import pick_dtype
 from vocable.errors import UserError
-from vocable.files import atomic
 from vocable.nn.backbone import context_length
 from vocable.ranks import Ranks
 from vocable.recipes.orpheus.config import OrpheusSpeakConfig
-from vocable.recipes.orpheus.folder import Description, write_folder
+from vocable.recipes.orpheus.folder import Description
 from vocable.recipes.orpheus.generation import INVALID_TOKEN, PARTIAL_FRAME, CodeGenerator, read_frames
 from vocable.recipes.orpheus.model import OrpheusModel
 from vocable.recipes.orpheus.token_rows import token_corpus
@@ -119,11 +118,3 @@ class OrpheusVoice(Voice):
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             corpus = token_corpus(fspath(data), Path(scratch), layout, limit, config.skip_bad, Ranks())
             return {"records": len(corpus), **self._losses(corpus, config)}
-
-    def save(self, folder: str | PathLike[str]) -> None:
-        """Write a model folder in which any LoRA adapters are merged into the weights."""
-        path = Path(folder).expanduser().absolute()
-        if path.exists() and (not path.is_dir() or any(path.iterdir())):
-            raise UserError(f"{folder} exists. Give a new or empty folder.")
-        with atomic(path) as partial:
-            write_folder(partial, self._model, self._description, self._codec)

@@ -28,8 +28,6 @@ def store_summary(corpus: "SpeechCorpus", codec: Codec) -> dict[str, Any]:
 
 class SpeechRecipe(Recipe):
     default_codec: ClassVar[str]
-    default_base: ClassVar[str | None] = None
-    """The pretrained model that is fine-tuned when there is neither a preset nor `model.base`."""
 
     def base_of(self, settings: Any) -> str | None:
         return settings.model.base or (self.default_base if settings.preset is None else None)

@@ -1,0 +1,196 @@
+"""A CSM model in a published layout: transformers', Sesame's or csm-hf's. Vocable opens each of them again."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from vocable import hub
+from vocable.console import warn
+from vocable.errors import UserError
+from vocable.files import read_json
+from vocable.nn.config import LoraConfig
+from vocable.nn.lora import LLAMA_PROJECTIONS, peft_config
+from vocable.nn.stack import StackConfig, llama_fields
+from vocable.nn.weights import WEIGHTS_FILE, load_pretrained, write_tensors
+from vocable.publishing import as_code
+from vocable.recipes import hub_layout
+from vocable.recipes.csm import published, transformers_files
+from vocable.recipes.csm.folder import ModelFolder, write_description
+from vocable.recipes.csm.model import CsmModel
+from vocable.recipes.exporting import TRANSFORMERS, Exporter, Target, python_block, write_json
+
+_TEXT, _FRAMES = "Hello there.", 6
+
+
+def _joined(backbone: torch.Tensor, decoder: torch.Tensor) -> torch.Tensor:
+    return torch.cat([backbone.flatten(), decoder.flatten()])
+
+
+class CsmExporter(Exporter):
+    task = "text-to-speech"
+
+    def __init__(self, name: str, target: Target) -> None:
+        super().__init__(target)
+        self._source = source = ModelFolder(name)
+        self._description, self._codec = source.describe(), source.load_codec(torch.device("cpu"))
+        self._shapes, layout = self._description.architecture, self._description.layout
+        self.model, self.has_adapter = source.load_model().eval(), self._description.lora.rank is not None
+        self._speaker = min(layout.speakers.values(), default=0)
+        codes = np.random.default_rng(0).integers(self._codec.codebook_size, size=(_FRAMES, layout.codebooks))
+        turn = replace(layout, speakers={"": self._speaker}).turn("", _TEXT, codes)
+        self._text, self._codes, self._is_audio = (torch.from_numpy(column) for column in turn[:3])
+
+    @property
+    def reader(self) -> str:
+        return super().reader if self.target.format == TRANSFORMERS else "vocable"
+
+    def _logits(self, model: CsmModel) -> torch.Tensor:
+        inputs = model.embed(self._text, self._codes, self._is_audio)
+        hidden = model.run_backbone(inputs[None], torch.arange(len(inputs))[None])[0]
+        frames = self._is_audio.nonzero()[:, 0]
+        depth = model.decoder_states(hidden[frames - 1], self._codes[frames]) @ model.audio_head
+        return _joined(model.codebook0_head(hidden), depth.transpose(0, 1))
+
+    def logits(self) -> torch.Tensor:
+        return self._logits(self.model)
+
+    def _sizes(self) -> dict[str, int]:
+        shapes = self._shapes
+        sizes = {"text_vocab_size": shapes.text_vocab_size, "audio_vocab_size": shapes.audio_vocab_size}
+        return {**sizes, "audio_num_codebooks": shapes.codebooks}
+
+    def _csm_hf_config(self) -> dict[str, Any]:
+        def stack(config: StackConfig, positions: int) -> dict[str, Any]:
+            return {"model_type": "llama", **hub_layout.with_old_keys(llama_fields(config, positions))}
+
+        shapes = self._shapes
+        return {
+            "architectures": ["CSMModel"],
+            "model_type": "csm",
+            **self._sizes(),
+            "max_seq_len": shapes.max_positions,
+            "backbone_config": stack(shapes.backbone, shapes.max_positions),
+            "decoder_config": stack(shapes.decoder, shapes.codebooks),
+            "torch_dtype": self.target.dtype,
+        }
+
+    def _flavors(self) -> dict[str, str]:
+        """Sesame's config only names its stacks. One of other shapes gets a name of its own."""
+        stacks = {"backbone": self._shapes.backbone, "decoder": self._shapes.decoder}
+        return {f"{part}_flavor": published.flavor_of(stack) or f"vocable-{part}" for part, stack in stacks.items()}
+
+    def _caveats(self) -> list[str]:
+        codec, offset, caveats = self._codec.name, self._description.layout.code_offset, []
+        if codec != "mimi":
+            library = (
+                "Its Mimi is a silent placeholder" if self.target.format == TRANSFORMERS else "Mimi cannot decode it"
+            )
+            caveats.append(
+                f"This model speaks in codes of the {codec} codec, each plus {offset}. {library}, so other libraries "
+                "give its codes and only Vocable gives its audio."
+            )
+        if self.target.format == "sesame" and any(name.startswith("vocable") for name in self._flavors().values()):
+            caveats.append(
+                "Sesame's code builds only the shapes of CSM-1B. To load this model there, add the flavors that "
+                "config.json names to its FLAVORS, with the shapes under `architecture` in vocable.json."
+            )
+        return caveats
+
+    def _write_adapter(self, folder: Path) -> None:
+        # A pattern, as Mimi's layers have the same last names.
+        targets = rf"(backbone_model|depth_decoder)\..*\.({'|'.join(LLAMA_PROJECTIONS)})"
+        options = {"base_model_name_or_path": self.target.base, "inference_mode": True}
+        peft_config(self._description.lora, targets, **options).save_pretrained(folder)
+        adapters = {name.replace(".default.", "."): item for name, item in self._source.adapters().items()}
+        renamed = published.transformers_weights(adapters)
+        write_tensors(
+            folder / hub_layout.ADAPTER_WEIGHTS, {hub_layout.PEFT_PREFIX + name: item for name, item in renamed.items()}
+        )
+
+    def write(self, folder: Path) -> None:
+        for caveat in self._caveats():
+            warn(caveat)
+        format, description = self.target.format, replace(self._description, lora=LoraConfig())
+        if self.target.adapter:
+            self._write_adapter(folder)
+            transformers_files.write_processor(folder, description, self._codec)
+            return
+        weights = {name: item.to(getattr(torch, self.target.dtype)) for name, item in self.model.state_dict().items()}
+        write_description(folder, description, self._codec, with_architecture=format == "sesame")
+        if format == TRANSFORMERS:
+            transformers_files.write_model(folder, weights, description, self._codec, self.target.dtype)
+        elif format == "sesame":
+            write_tensors(folder / WEIGHTS_FILE, published.sesame_weights(weights, self._shapes))
+            write_json(folder / "config.json", self._flavors() | self._sizes())
+        else:
+            write_tensors(folder / WEIGHTS_FILE, weights)
+            write_json(folder / "config.json", self._csm_hf_config())
+
+    def _base(self) -> Path:
+        name = str(self.target.base)
+        if published.layout_of(read_json(hub.fetch(name, ["*.json"]) / "config.json")) != TRANSFORMERS:
+            raise UserError(
+                f"peft needs the base in transformers' layout, and {name} is not. Export that too, and name the result "
+                "with --base; or leave --adapter out."
+            )
+        return ModelFolder(name).path
+
+    def reloaded_logits(self, folder: Path) -> torch.Tensor:
+        if self.target.format != TRANSFORMERS:
+            return self._logits(ModelFolder(str(folder)).load_model().eval())
+        from transformers import CsmForConditionalGeneration
+
+        if self.target.adapter:  # As the card does it.
+            model = CsmForConditionalGeneration.from_pretrained(self._base(), dtype=torch.float32)
+            model.backbone_model.embed_tokens.embed_audio_tokens.weight = model.depth_decoder.model.embed_tokens.weight
+            model = hub_layout.load_adapter(model, folder)
+        else:
+            model = load_pretrained(CsmForConditionalGeneration, folder)
+        heard = self._is_audio[None, :, None]
+        audio, text = model.backbone_model.embed_tokens(self._codes[None]), model.embed_text_tokens(self._text[None])
+        output = model(inputs_embeds=torch.where(heard, audio, text), labels=torch.where(heard, self._codes, -100))
+        return _joined(output.logits, output.depth_decoder_logits)
+
+    def _code(self, name: str) -> str:
+        if self.target.format == "sesame":
+            lines = ["from models import Model  # In a checkout of SesameAILabs/csm.", ""]
+            return python_block(*lines, f"model = Model.from_pretrained({name!r})")
+        if self.target.format == "csm-hf":
+            lines = ["from modeling_csm import CSMModel  # In a checkout of thomasgauthier/csm-hf.", ""]
+            return python_block(*lines, f"model = CSMModel.from_pretrained({name!r})")
+        imports = ["from transformers import AutoProcessor, CsmForConditionalGeneration"]
+        loading = ["model = CsmForConditionalGeneration.from_pretrained(name)"]
+        arguments = "**inputs"
+        if self.target.adapter:
+            arguments += ", **settings"
+            imports.insert(0, "from peft import PeftModel")
+            loading = [
+                f"model = CsmForConditionalGeneration.from_pretrained({self.target.base!r})",
+                "# Some releases of transformers leave this tied table random.",
+                "model.backbone_model.embed_tokens.embed_audio_tokens.weight = "
+                "model.depth_decoder.model.embed_tokens.weight",
+                "model = PeftModel.from_pretrained(model, name)",
+                f"settings = {transformers_files.generation_config(self._description, self._codec)!r}",
+            ]
+        saving = f'processor.save_audio(model.generate({arguments}, output_audio=True), "hello.wav")'
+        return python_block(
+            *imports,
+            f"\nname = {name!r}",
+            *loading,
+            "processor = AutoProcessor.from_pretrained(name)",
+            f'turns = [{{"role": "{self._speaker}", "content": [{{"type": "text", "text": "{_TEXT}"}}]}}]',
+            'inputs = processor.apply_chat_template(turns, tokenize=True, return_dict=True, return_tensors="pt")',
+            saving if self._codec.name == "mimi" else f"codes = model.generate({arguments})",
+        )
+
+    def usage(self, name: str) -> list[str]:
+        speakers = [f"{as_code(speaker)} is {number}" for speaker, number in self._description.layout.speakers.items()]
+        return [
+            f"Speaker ids: {', '.join(speakers)}." * bool(speakers),
+            self._code(name),
+            *self._caveats(),
+            "" if self.target.adapter else "`vocable generate` and `vocable serve` open it too, with speakers by name.",
+        ]
