@@ -11,7 +11,7 @@ from vocable.reporting.media import AUDIO, TEXT, embed, read_text
 from vocable.reporting.runs import Run
 
 _MOST_SAMPLES = 16
-_MOST_STEPS = 6
+_MOST_STEPS = 12
 MOST_BYTES = 20 << 20
 
 
