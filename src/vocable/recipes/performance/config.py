@@ -1,0 +1,103 @@
+"""Settings and presets of the performance recipe."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from vocable.config import Config, Free, Layer
+from vocable.nn.config import SamplingConfig
+from vocable.recipes.base import Settings
+
+
+class Architecture(Config):
+    """A model's shapes, as saved in its config.json."""
+
+    tokens: Literal["notes", "aria"] = "notes"
+    """A position for each score note, or Aria's absolute tokens."""
+    encoder_layers: int = Field(6, ge=1)
+    decoder_layers: int = Field(6, ge=1)
+    width: int = Field(768, ge=4)
+    heads: int = Field(12, ge=1)
+    window: int = Field(1024, ge=16)
+    """The most notes in a row."""
+
+    @model_validator(mode="after")
+    def _check_heads(self) -> "Architecture":
+        if self.width % (4 * self.heads):
+            raise ValueError(f"width ({self.width}) must be a multiple of four times the heads ({self.heads})")
+        return self
+
+
+class ModelConfig(Architecture):
+    base: str | None = None
+    """A hub id, model folder or run to start from. It brings its shapes and tokens."""
+    dropout: float = Field(0.1, ge=0, lt=1)
+    label_smoothing: float | None = Field(None, ge=0, lt=1)
+    """By default, 0.1 with Aria tokens and none with notes. Validation is never smoothed."""
+
+
+class AugmentConfig(Config):
+    """The most by which a training row is changed, on both of its sides."""
+
+    transpose: int = Field(4, ge=0, le=24)
+    """Semitones."""
+    tempo: float = Field(0.15, ge=0, le=1)
+    """From 1 / (1 + this) to 1 + this times as fast."""
+    velocity: int = Field(4, ge=0, le=64)
+    drop_dynamics: float = Field(0.25, ge=0, le=1)
+    """The share of rows whose score loses its velocities and pedal."""
+
+
+class RenderConfig(SamplingConfig):
+    temperature: float = Field(1.0, ge=0)
+    """0 plays the same for every seed."""
+    top_k: int | None = Field(None, ge=1)
+    tempo: float = Field(1.0, ge=0.1, le=10)
+    """Speed, as a multiple of the one that the model chooses."""
+    expression: float = Field(1.0, ge=0, le=4)
+    """Scales every departure from even playing."""
+    variation: float = Field(0.25, ge=0, le=1)
+    """With note tokens: from the expected timing, velocity and articulation (0) to the sampled ones (1)."""
+
+
+class PerformanceSettings(Settings):
+    model: ModelConfig = ModelConfig()
+    augment: AugmentConfig = AugmentConfig()
+    samples: Annotated[int, Free] = Field(1, ge=0)
+    """Validation scores whose opening is played at each evaluation."""
+    generate: Annotated[RenderConfig, Free] = RenderConfig()
+    """Saved with the model as its defaults."""
+
+
+class EvaluateDataConfig(Config):
+    skip_bad: bool = False
+
+
+class EvaluateConfig(Config):
+    seed: int = Field(0, ge=0, lt=2**63)
+    data: EvaluateDataConfig = EvaluateDataConfig()
+    generate: dict[str, Any] = {}
+
+
+DEFAULTS: Layer = {
+    "train": {
+        "epochs": 10,
+        "lr": 3e-4,
+        "schedule": "linear",
+        "final_lr_fraction": 0.1,
+        "eps": 1e-6,
+        "weight_decay": 0.1,
+    }
+}
+
+PRESETS: dict[str, Layer] = {
+    "tiny": {
+        "model": {"encoder_layers": 4, "decoder_layers": 1, "width": 96, "heads": 4, "window": 192},
+        "train": {"epochs": 20, "lr": 3e-3, "tokens_per_step": 2048, "final_lr_fraction": 0.0},
+    },
+    "small": {
+        "model": {"encoder_layers": 6, "decoder_layers": 2, "width": 256, "heads": 4, "window": 512},
+        "train": {"epochs": 30, "lr": 1e-3, "tokens_per_step": 8192},
+    },
+    "medium": {"model": {"encoder_layers": 6, "decoder_layers": 6, "width": 768, "heads": 12, "window": 1024}},
+}

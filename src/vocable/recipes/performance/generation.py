@@ -1,0 +1,104 @@
+"""Playing whole scores with the note model.
+
+The encoder reads overlapping windows, whose states are cross-faded. The decoder then runs once through the piece,
+seeing a fixed number of notes back. So there is no place where one window ends and another begins.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from vocable.data.midi import Playing, Score
+from vocable.nn.sampling import sample
+from vocable.recipes.performance.config import RenderConfig
+from vocable.recipes.performance.layers import RecentCache
+from vocable.recipes.performance.model import HISTORY, NoteModel
+from vocable.tokens.expression import CLASSES, FIELDS, OFFSET, PEDAL, PEDAL_BITS, TIMING, VELOCITY, decode, from_tokens
+from vocable.tokens.score_features import Chords, Features
+
+_OVERLAPS = 4
+_NOTES_PER_PASS = 4096
+
+
+def read_score(model: NoteModel, score: Score) -> torch.Tensor:
+    """The encoder's states [notes, width]."""
+    device, count = model.expected_head.weight.device, min(model.architecture.window, len(score))
+    features = torch.from_numpy(Features.of(score).window(slice(None))).to(device)
+    starts = np.unique([*range(0, len(score) - count, max(count // _OVERLAPS, 1)), len(score) - count])
+    positions = torch.arange(count, device=device)
+    fade = torch.sin(torch.pi * (positions[:, None] + 0.5) / count) ** 2
+    states = torch.zeros(len(score), model.architecture.width, device=device)
+    weights = torch.zeros(len(score), 1, device=device)
+    for group in np.array_split(starts, -(-len(starts) * count // max(_NOTES_PER_PASS, count))):
+        notes = group[:, None] + np.arange(count)
+        quarters = torch.from_numpy((score.position[notes] - score.position[group, None]).astype(np.float32))
+        found = model.encode(features[notes], positions[None].expand(notes.shape), quarters.to(device))
+        for start, window in zip(group.tolist(), found, strict=True):
+            states[start : start + count] += window * fade
+            weights[start : start + count] += fade
+    return states / weights
+
+
+def _fields_of(score: Score) -> np.ndarray:
+    """[notes, fields]: the values that each note has."""
+    chords, has = Chords(score), np.ones((len(score), len(FIELDS)), bool)
+    has[:, TIMING] = has[:, PEDAL] = np.arange(len(score)) == chords.last[chords.of]
+    has[:, OFFSET] = chords.size[chords.of] > 1
+    return has
+
+
+def sample_values(
+    model: NoteModel, scores: Sequence[Score], states: Sequence[torch.Tensor], seed: int, config: RenderConfig
+) -> list[np.ndarray]:
+    """Values [notes, fields] of each score, drawn a note at a time, the same as if it were alone."""
+    device, longest, rows = states[0].device, max(map(len, scores)), len(scores)
+    has = np.stack([np.pad(_fields_of(score), [(0, longest - len(score)), (0, 0)]) for score in scores], 1)
+    padded = torch.nn.utils.rnn.pad_sequence(list(states))[:, :, None]
+    draws = np.random.default_rng(seed).random((longest, 2, len(FIELDS)), np.float32)
+    uniforms = torch.from_numpy(draws[:, 0]).repeat(1, rows)
+    allowed = torch.ones(len(FIELDS), CLASSES)
+    allowed[PEDAL, len(PEDAL_BITS) :] = 0
+    barred, smoothed = allowed.log(), model.label_smoothing / allowed.sum(1, keepdim=True)
+    cos, sin = model.decoder_angles(torch.arange(longest, device=device)[None])
+    cache = RecentCache(model.reach, [0], device)
+    history, values = np.zeros((rows, HISTORY), np.float32), np.zeros((longest, rows, len(FIELDS)))
+    for note in range(longest):
+        cache.advance(1)
+        angles = (cos[:, :, note : note + 1], sin[:, :, note : note + 1])
+        logits = model.decode(padded[note], torch.from_numpy(history)[:, None].to(device), angles, kv_cache=cache)
+        logits = logits[:, 0].float().cpu() + barred
+        if model.label_smoothing:  # The share that was spread evenly would come out as wild notes.
+            logits = (logits.softmax(-1) - smoothed).clamp(min=1e-9).log() + barred
+        tokens = sample(logits.flatten(0, 1), uniforms[note], config).view(rows, -1).numpy()
+        values[note] = from_tokens(tokens, draws[note, 1, :PEDAL])
+        np.copyto(history[:, :PEDAL], values[note, :, :PEDAL], where=has[note, :, :PEDAL])
+        np.copyto(history[:, PEDAL:-PEDAL], PEDAL_BITS[tokens[:, PEDAL]], where=has[note, :, PEDAL:])
+        history[:, -PEDAL:] = has[note, :, :PEDAL]
+    return [values[: len(score), row] for row, score in enumerate(scores)]
+
+
+def interpret(score: Score, expected: np.ndarray, sampled: np.ndarray | None, config: RenderConfig) -> Playing:
+    """Blend the encoder's expectation with a sample.
+
+    The expectation is closest to what pianists agree on; a sample has one pianist's freedoms. The spread of chords
+    and the pedal have no useful average, so they are the sample's own.
+    """
+    values = np.column_stack([expected[:, :PEDAL], (expected[:, PEDAL:-1] > 0.5) @ [1, 2, 4, 8]])
+    if sampled is not None:
+        values += config.variation * (sampled - values)
+        values[:, [OFFSET, PEDAL]] = sampled[:, [OFFSET, PEDAL]]
+    even = np.zeros(PEDAL)
+    even[VELOCITY], even[-1] = values[:, VELOCITY].mean(), np.median(values[:, PEDAL - 1])
+    values[:, :PEDAL] = even + config.expression * (values[:, :PEDAL] - even)
+    values[:, OFFSET] *= 1 / max(config.expression, 1)  # Its scale is logarithmic: chords would fall apart.
+    return decode(score, values, float(np.clip(expected[:, -1].mean(), -3, 3) - np.log2(config.tempo)))
+
+
+@torch.no_grad()
+def play(model: NoteModel, scores: Sequence[Score], seed: int, config: RenderConfig) -> list[Playing]:
+    """Each score's notes, one for one."""
+    states = [read_score(model, score) for score in scores]
+    expected = [model.expected_head(each).float().cpu().numpy().astype(float) for each in states]
+    samples = sample_values(model, scores, states, seed, config) if config.temperature else [None] * len(scores)
+    return [interpret(*parts, config) for parts in zip(scores, expected, samples, strict=True)]

@@ -1,0 +1,107 @@
+"""The network over note-aligned tokens.
+
+The encoder reads the score both ways, and predicts each note's expected values. The decoder has a position for each
+score note too, so in place of cross-attention it is given that note's state. From it and from how the notes before
+were played, it predicts the note's tokens.
+
+Shapes: B rows (1 when packed), S notes, W width.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from vocable.engine.stage import Model
+from vocable.nn.packing import Packing
+from vocable.recipes.performance.config import Architecture
+from vocable.recipes.performance.layers import Layer, Rotation, rotation
+from vocable.tokens.expression import CLASSES, FIELDS, PEDAL, PEDAL_BITS
+from vocable.tokens.score_features import FEATURES
+
+EXPECTED = 9
+"""The four fields that are numbers, the pedal's four bits, and the pace."""
+HISTORY = 12
+"""The latest value of those fields and bits, and whether the note just before had each of the four."""
+TERMS = {"expected_loss": 1.0, "token_loss": 0.3}
+
+_WEIGHTS = (3.0, 0.3, 2.0, 1.0, 0.25, 0.25, 0.25, 0.25, 0.3)
+
+
+def _sums(
+    expected: torch.Tensor, logits: torch.Tensor, targets: torch.Tensor, tokens: torch.Tensor, smoothing: float
+) -> dict[str, torch.Tensor]:
+    known = ~targets.isnan()
+    errors = functional.huber_loss(expected.float(), targets.nan_to_num(), reduction="none") * known
+    token_losses = [
+        functional.cross_entropy(
+            logits[..., field, : len(PEDAL_BITS) if field == PEDAL else CLASSES].float().flatten(0, 1),
+            tokens[..., field].flatten(),
+            ignore_index=-1,
+            reduction="sum",
+            label_smoothing=smoothing,
+        )
+        for field in range(len(FIELDS))
+    ]
+    weighted = [total * weight for total, weight in zip(errors.sum((0, 1)), _WEIGHTS, strict=True)]
+    return {"expected_loss": torch.stack(weighted).sum(), "token_loss": torch.stack(token_losses).sum()}
+
+
+class NoteModel(Model):
+    def __init__(self, architecture: Architecture, dropout: float = 0.0, label_smoothing: float = 0.0) -> None:
+        super().__init__()
+        self.architecture, self.label_smoothing, width = architecture, label_smoothing, architecture.width
+        self.reach = max(architecture.window // (architecture.decoder_layers + 1), 2)
+        """The notes that a decoder layer sees. All layers together see less than a row, as they did in training."""
+        self.score_in = nn.Sequential(nn.Linear(FEATURES, 2 * width), nn.GELU(), nn.Linear(2 * width, width))
+        self.history_in = nn.Linear(HISTORY, width)
+        self.encoder, self.decoder = (
+            nn.ModuleList(Layer(width, architecture.heads, dropout) for _ in range(count))
+            for count in (architecture.encoder_layers, architecture.decoder_layers)
+        )
+        self.encoder_norm, self.decoder_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.expected_head = nn.Linear(width, EXPECTED)
+        self.token_head = nn.Linear(width, len(FIELDS) * CLASSES)
+        self._sums = _sums
+
+    def blocks(self) -> Sequence[nn.Module]:
+        return [*self.encoder, *self.decoder]
+
+    def compile_extras(self) -> None:
+        self._sums = torch.compile(_sums, dynamic=False)
+
+    def encode(
+        self, features: torch.Tensor, positions: torch.Tensor, quarters: torch.Tensor, **attention: Any
+    ) -> torch.Tensor:
+        """Attention tells distance both in notes and in score time."""
+        angles = rotation(self.architecture.width // self.architecture.heads, (positions, 1e-3), (quarters * 6, 1e-3))
+        hidden = self.score_in(features).float()
+        for layer in self.encoder:
+            hidden = layer(hidden, angles, bidirectional=True, **attention)
+        return self.encoder_norm(hidden)
+
+    def decoder_angles(self, positions: torch.Tensor) -> Rotation:
+        return rotation(self.architecture.width // self.architecture.heads, (positions, 1e-3))
+
+    def decode(self, states: torch.Tensor, history: torch.Tensor, angles: Rotation, **attention: Any) -> torch.Tensor:
+        """Logits [B, S, fields, CLASSES]."""
+        hidden = states.float() + self.history_in(history)
+        for layer in self.decoder:
+            hidden = layer(hidden, angles, sliding_window=self.reach, **attention)
+        return self.token_head(self.decoder_norm(hidden)).unflatten(-1, (len(FIELDS), CLASSES))
+
+    def forward(
+        self,
+        features: torch.Tensor,  # [B, S, FEATURES]
+        quarters: torch.Tensor,  # [B, S]: score time, from the row's first note
+        history: torch.Tensor,  # [B, S, HISTORY]
+        targets: torch.Tensor,  # [B, S, EXPECTED], NaN where unknown
+        tokens: torch.Tensor,  # [B, S, fields], -1 where unknown
+        packing: Packing,
+    ) -> dict[str, torch.Tensor]:
+        states = self.encode(features, packing.positions, quarters, packing=packing)
+        logits = self.decode(states, history, self.decoder_angles(packing.positions), packing=packing)
+        smoothing = self.label_smoothing if self.training else 0.0
+        return self._sums(self.expected_head(states), logits, targets, tokens, smoothing)
