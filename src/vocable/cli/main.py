@@ -124,6 +124,8 @@ def generate(
     language: Annotated[str | None, typer.Option(help="Of the instructed speech, such as en.")] = None,
     prompt: Annotated[str | None, typer.Option(metavar="AUDIO", help="Speech for the instruction to continue.")] = None,
     requests: Annotated[str | None, typer.Option(metavar="FILE", help="Things to say, one to a line.")] = None,
+    score: Annotated[str | None, typer.Option(metavar="MIDI", help="A score to play.")] = None,
+    soundfont: Annotated[str | None, typer.Option(metavar="SF2", help="Also write the playing as audio.")] = None,
     seed: Annotated[int | None, typer.Option(help="The same seed gives the same result.")] = None,
     temperature: Annotated[float | None, typer.Option(help="0 always takes the likeliest choice.")] = None,
     top_k: Annotated[int | None, typer.Option(help="Sample among this many choices.")] = None,
@@ -134,7 +136,7 @@ def generate(
     """Generate from a model."""
     layer = parse_assignments(settings or [])
     section = layer.pop("generate") if isinstance(layer.get("generate"), dict) else {}
-    flags = {"text": text, "speaker": speaker, "context": context}
+    flags = {"text": text, "speaker": speaker, "context": context, "score": score, "soundfont": soundfont}
     flags |= {"instruction": instruction, "language": language, "prompt": prompt, "requests": requests}
     if requests is not None and os.path.isfile(os.path.expanduser(out)):
         raise UserError(f"{out} is a file. With a list of requests, --out takes a folder.")

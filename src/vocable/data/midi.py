@@ -2,9 +2,9 @@
 
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -46,6 +46,11 @@ class Playing:
 
     def pedal_down(self, times: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.pedal, times, side="right") % 2 == 1
+
+    def only(self, notes: np.ndarray | slice) -> Self:
+        """With some of its notes."""
+        columns = [each.name for each in fields(self) if each.name not in ("pedal", "bars", "ticks_per_quarter")]
+        return replace(self, **{name: getattr(self, name)[notes] for name in columns})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,8 +14,9 @@ import pyarrow as pa
 from vocable.data.midi import Playing, Score
 from vocable.data.midi_pairs import Pair, read_pairs
 from vocable.data.problems import Tally
-from vocable.data.store import INDEX, Store, write_tables
+from vocable.data.store import INDEX, Store, is_store, write_tables
 from vocable.errors import UserError
+from vocable.ranks import Ranks
 
 KIND = "midi"
 _NAMES = ("where", "piece", "score_digest", "digest")
@@ -119,3 +120,11 @@ def prepare_pairs(data: str, folder: Path, skip_bad: bool) -> None:
             raise UserError(f"{data} has no usable pair. Add lines of `score.mid|performance.mid`.")
 
     write_tables(folder / INDEX, _SCHEMA, tables())
+
+
+def corpus_of(data: str, folder: Path, skip_bad: bool, ranks: Ranks) -> MidiCorpus:
+    """`data` itself if it is a store, else its pairs as prepared in `folder`."""
+    if is_store(data):
+        return MidiCorpus.open(Path(data).expanduser())
+    ranks.first(lambda: prepare_pairs(data, folder, skip_bad))
+    return MidiCorpus.open(folder)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,15 @@ class Version(NamedTuple):
     def in_order(cls, playing: Playing) -> "Version":
         """Of notes that are the score's own, one for one."""
         return cls(playing, np.arange(len(playing)))
+
+    @classmethod
+    def by_key(cls, score: Score, playing: Playing) -> "Version":
+        """Of a rendering: the score's nth note on a key is the nth that is played on it."""
+        alignment = np.full(len(score), -1)
+        for key in np.unique(score.pitch):
+            written, played = (np.flatnonzero(side.pitch == key) for side in (score, playing))
+            alignment[written[: len(played)]] = played[np.argsort(playing.onset[played], kind="stable")][: len(written)]
+        return cls(playing, alignment)
 
 
 def mean_onsets(position: np.ndarray, onset: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -122,3 +131,23 @@ def distances(first: Iterable[Playing], second: Iterable[Playing]) -> dict[str, 
     found = {name: _compare(ours[name], theirs[name]) for name in ours}
     js, intersection = np.mean(list(found.values()), 0).tolist()
     return {"js": js, "intersection": intersection} | {f"js_{name}": both[0] for name, both in found.items()}
+
+
+def compare_with_humans(
+    scores: Sequence[Score], renderings: Sequence[Playing], humans: Sequence[Sequence[Version]]
+) -> dict[str, Any]:
+    """Both families of metrics, for a rendering of each score, the scores as written, and the pianists themselves."""
+    pooled = [human.playing for group in humans for human in group]
+
+    def judge(versions: Sequence[Version]) -> dict[str, float]:
+        correlated = against_humans(zip(scores, versions, humans, strict=True))
+        return correlated | distances((version.playing for version in versions), pooled)
+
+    ours = [Version.by_key(score, playing) for score, playing in zip(scores, renderings, strict=True)]
+    kept = sum(int((version.alignment >= 0).sum()) for version in ours) / sum(map(len, scores))
+    result = {"notes_kept": kept, **judge(ours), "as_written": judge([Version.in_order(score) for score in scores])}
+    if several := [group for group in humans if len(group) > 1]:
+        first, rest = (group[0].playing for group in several), (it.playing for group in several for it in group[1:])
+        among = among_humans(zip(scores, humans, strict=True))
+        result["other_humans"] = {"scores": len(several), **among, **distances(first, rest)}
+    return result

@@ -12,6 +12,7 @@ RECIPES = {
     "csm": "vocable.recipes.csm.recipe:CsmRecipe",
     "orpheus": "vocable.recipes.orpheus.recipe:OrpheusRecipe",
     "voxinstruct": "vocable.recipes.voxinstruct.recipe:VoxInstructRecipe",
+    "performance": "vocable.recipes.performance.recipe:PerformanceRecipe",
 }
 
 

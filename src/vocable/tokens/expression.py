@@ -64,10 +64,10 @@ def _pedal_slots(times: np.ndarray, steps: np.ndarray) -> np.ndarray:
     return times[:, None] + np.minimum(steps[:, None] * np.arange(5) / 4, [0, 0.15, 0.4, np.inf, np.inf])
 
 
-def _trusted(score: Score, chords: Chords, performance: Playing, alignment: np.ndarray) -> np.ndarray:
+def trusted_notes(score: Score, performance: Playing, alignment: np.ndarray) -> np.ndarray:
     """Matches, but for lone ones (in a repeat that was not taken, say) and those far from the rest of their chord."""
-    matched = (alignment >= 0) & (local_mean(alignment >= 0, 16, 16) >= _TRUSTED_SHARE)
-    notes = np.flatnonzero(matched)
+    chords = Chords(score)
+    notes = np.flatnonzero((alignment >= 0) & (local_mean(alignment >= 0, 16, 16) >= _TRUSTED_SHARE))
     onset = performance.onset[alignment[notes]]
     _, first, of, size = np.unique(chords.of[notes], True, True, True)
     middle = onset[np.lexsort((onset, of))][first + size // 2]
@@ -78,7 +78,7 @@ def _trusted(score: Score, chords: Chords, performance: Playing, alignment: np.n
 def encode(score: Score, performance: Playing, alignment: np.ndarray) -> tuple[np.ndarray, float]:
     """Values [notes, 5] and the pace. Notes at two or more onsets must be aligned."""
     chords = Chords(score)
-    notes = _trusted(score, chords, performance, alignment)
+    notes = trusted_notes(score, performance, alignment)
     played = alignment[notes]
     heard, heard_times = mean_onsets(chords.of[notes], performance.onset[played])
     written = score.onset[chords.first]

@@ -72,6 +72,8 @@ def history_of(spread: np.ndarray) -> np.ndarray:
 
 
 class NoteRows:
+    padded = False
+
     def __init__(self, corpus: MidiCorpus, window: int, augment: AugmentConfig) -> None:
         self._windows, self._augment = Windows(corpus, window), augment
         self.costs = self._windows.notes

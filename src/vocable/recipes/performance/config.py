@@ -63,8 +63,10 @@ class RenderConfig(SamplingConfig):
 class PerformanceSettings(Settings):
     model: ModelConfig = ModelConfig()
     augment: AugmentConfig = AugmentConfig()
-    samples: Annotated[int, Free] = Field(1, ge=0)
+    samples: Annotated[int, Free] = Field(3, ge=0)
     """Validation scores whose opening is played at each evaluation."""
+    soundfont: Annotated[str | None, Free] = None
+    """An .sf2 file. With it, the samples are saved as audio too."""
     generate: Annotated[RenderConfig, Free] = RenderConfig()
     """Saved with the model as its defaults."""
 

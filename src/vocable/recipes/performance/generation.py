@@ -88,11 +88,16 @@ def interpret(score: Score, expected: np.ndarray, sampled: np.ndarray | None, co
     if sampled is not None:
         values += config.variation * (sampled - values)
         values[:, [OFFSET, PEDAL]] = sampled[:, [OFFSET, PEDAL]]
-    even = np.zeros(PEDAL)
+    return with_controls(score, values, float(np.clip(expected[:, -1].mean(), -3, 3)), config)
+
+
+def with_controls(score: Score, values: np.ndarray, pace: float, config: RenderConfig) -> Playing:
+    """Played at the user's tempo, and with their amount of expression."""
+    values, even = values.copy(), np.zeros(PEDAL)
     even[VELOCITY], even[-1] = values[:, VELOCITY].mean(), np.median(values[:, PEDAL - 1])
     values[:, :PEDAL] = even + config.expression * (values[:, :PEDAL] - even)
     values[:, OFFSET] *= 1 / max(config.expression, 1)  # Its scale is logarithmic: chords would fall apart.
-    return decode(score, values, float(np.clip(expected[:, -1].mean(), -3, 3) - np.log2(config.tempo)))
+    return decode(score, values, pace - float(np.log2(config.tempo)))
 
 
 @torch.no_grad()

@@ -66,17 +66,20 @@ class Layer(nn.Module):
     def _drop(self, hidden: torch.Tensor) -> torch.Tensor:
         return functional.dropout(hidden, self.dropout, self.training)
 
-    def read(self, source: torch.Tensor) -> torch.Tensor:
+    def read(self, source: torch.Tensor, angles: Rotation) -> tuple[torch.Tensor, torch.Tensor]:
         """The keys and values of the encoder's states, which decoding computes once."""
-        return self._split(self.cross_kv(source), 2)
+        key, value = self._split(self.cross_kv(source), 2)
+        return _rotate(key, angles), value
 
     def forward(
         self,
         hidden: torch.Tensor,  # [B, S, W]
         angles: Rotation,
         real: torch.Tensor | None = None,  # [B, S]: not padding. For an encoder; causal rows need none
-        source: torch.Tensor | None = None,  # the encoder's states, or what `read` made of them
+        source: torch.Tensor | None = None,  # the encoder's states
+        source_angles: Rotation | None = None,
         source_real: torch.Tensor | None = None,
+        memory: tuple[torch.Tensor, torch.Tensor] | None = None,  # what `read` made of the source, in its place
         **attention: Any,
     ) -> torch.Tensor:
         query, key, value = self._split(self.qkv(self.attention_norm(hidden)), 3)
@@ -86,9 +89,11 @@ class Layer(nn.Module):
         else:
             mixed = _masked(query, key, value, real)
         hidden = hidden + self._drop(self.attention_out(mixed.flatten(2)))
-        if source is not None:
-            key, value = self.read(source) if source.ndim == 3 else source
-            mixed = _masked(self._split(self.cross_query(self.cross_norm(hidden)), 1)[0], key, value, source_real)
+        if source is not None and source_angles is not None:
+            memory = self.read(source, source_angles)
+        if memory is not None:
+            query = self._split(self.cross_query(self.cross_norm(hidden)), 1)[0]
+            mixed = _masked(_rotate(query, angles), *memory, source_real)
             hidden = hidden + self._drop(self.cross_out(mixed.flatten(2)))
         return hidden + self._drop(self.down(functional.gelu(self.up(self.ffn_norm(hidden)))))
 

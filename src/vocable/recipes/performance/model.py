@@ -25,7 +25,6 @@ EXPECTED = 9
 """The four fields that are numbers, the pedal's four bits, and the pace."""
 HISTORY = 12
 """The latest value of those fields and bits, and whether the note just before had each of the four."""
-TERMS = {"expected_loss": 1.0, "token_loss": 0.3}
 
 _WEIGHTS = (3.0, 0.3, 2.0, 1.0, 0.25, 0.25, 0.25, 0.25, 0.3)
 
@@ -50,6 +49,9 @@ def _sums(
 
 
 class NoteModel(Model):
+    terms = {"expected_loss": 1.0, "token_loss": 0.3}
+    usual_smoothing = 0.0
+
     def __init__(self, architecture: Architecture, dropout: float = 0.0, label_smoothing: float = 0.0) -> None:
         super().__init__()
         self.architecture, self.label_smoothing, width = architecture, label_smoothing, architecture.width

@@ -1,0 +1,5 @@
+SAMPLE_RATE = 44100
+
+
+class SoundFont:
+    pass
