@@ -1,0 +1,28 @@
+"""The demo of the performance recipe: learn a synthetic pianist's habits, then play a piece that was held out."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vocable.config import Layer
+from vocable.console import note
+from vocable.files import atomic
+from vocable.recipes.base import Recipe
+from vocable.recipes.training import train_demo
+
+_SETTINGS: Layer = {"train": {"steps": 150, "tokens_per_step": 1024}, "samples": 2}
+
+
+def performance_demo(recipe: Recipe, out: Path, overrides: Layer) -> dict[str, Any]:
+    """`out` becomes a run, with a score and its performance in its `demo` folder."""
+    pieces = Path(str(files("vocable") / "demo_data" / "piano"))
+    note("Training on bundled synthetic pieces, composed and played by a script. Expect its habits, not a pianist's.")
+    result = train_demo(recipe.name, out, pieces / "train.txt", pieces / "valid.txt", _SETTINGS, overrides)
+    score, performance = out / "demo" / "score.mid", out / "demo" / "performance.mid"
+    with atomic(score) as partial:
+        partial.write_bytes((pieces / "piece-00.mid").read_bytes())
+    recipe.load(str(out), torch.device("cpu")).generate(score, seed=0).save(performance)
+    note(f"Play {score}, then {performance}. The piano rolls are in {out / 'samples'}")
+    return {"run": result["run"], "score": str(score), "performance": str(performance)}
