@@ -45,7 +45,9 @@ def compose(seed, phrases=4):
         for length in (beats,) if bar % 4 == 3 else RHYTHMS[beats][random.integers(4)]:
             step = int(np.clip(step + random.choice([-2, -1, -1, 1, 1, 2]), 11, 21))
             if position % beats == 0:
-                step = min((tone for tone in range(10, 23) if (tone - root) % 7 in (0, 2, 4)), key=lambda t: abs(t - step))
+                step = min(
+                    (tone for tone in range(10, 23) if (tone - root) % 7 in (0, 2, 4)), key=lambda t: abs(t - step)
+                )
             add(right, position, length, step)
             position += length
     midi = symusic.Score(TICKS)

@@ -41,11 +41,19 @@ def _row(pair: Pair) -> dict[str, Any]:
     return row
 
 
+def _table_of(pairs: Iterable[Pair]) -> pa.Table:
+    return pa.Table.from_pylist([_row(pair) for pair in pairs], _SCHEMA)
+
+
 class MidiCorpus:
     """The pairs of a store, or some of them, read on demand."""
 
     def __init__(self, table: pa.Table, rows: Sequence[int] | None = None) -> None:
         self._table, self._rows = table, list(range(len(table)) if rows is None else rows)
+
+    @classmethod
+    def of(cls, pairs: Iterable[Pair]) -> "MidiCorpus":
+        return cls(_table_of(pairs))
 
     @classmethod
     def open(cls, folder: Path) -> "MidiCorpus":
@@ -114,7 +122,7 @@ def prepare_pairs(data: str, folder: Path, skip_bad: bool) -> None:
         pairs, count = read_pairs(data, problems.add), 0
         while chunk := list(islice(pairs, 256)):
             count += len(chunk)
-            yield pa.Table.from_pylist([_row(pair) for pair in chunk], _SCHEMA)
+            yield _table_of(chunk)
         problems.settle(skip_bad)
         if not count:
             raise UserError(f"{data} has no usable pair. Add lines of `score.mid|performance.mid`.")

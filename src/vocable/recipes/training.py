@@ -6,8 +6,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from vocable.config import Layer, differences, read_yaml, to_yaml, validate
+from vocable.config import Layer, differences, merge, read_yaml, to_yaml, validate
 from vocable.console import note
+from vocable.engine.config import BUDGET_KEYS
 from vocable.engine.launch import launch, serve_request
 from vocable.errors import UserError
 from vocable.ranks import join_ranks
@@ -113,6 +114,15 @@ def start_training(request: Request, processes: int = 1) -> dict[str, Any]:
         raise UserError("--nproc starts processes itself. Leave it out under torchrun.")
     request.resolve()  # A mistake in the settings is reported before anything starts.
     return launch(__name__, asdict(request), processes)
+
+
+def train_demo(recipe: str, out: Path, data: Path, valid: Path | None, own: Layer, overrides: Layer) -> dict[str, Any]:
+    """Train the tiny preset on the CPU with a demo's `own` settings. A budget of the user's replaces the demo's."""
+    settings = merge({"preset": "tiny", "train": {"device": "cpu"}}, own)
+    if isinstance(overrides.get("train"), dict) and overrides["train"].keys() & set(BUDGET_KEYS):
+        settings = merge(settings, {"train": dict.fromkeys(BUDGET_KEYS)})
+    held_out = None if valid is None else str(valid)
+    return start_training(Request(recipe, str(out), str(data), held_out, None, False, merge(settings, overrides)))
 
 
 if __name__ == "__main__":

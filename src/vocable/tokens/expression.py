@@ -101,7 +101,9 @@ def encode(score: Score, performance: Playing, alignment: np.ndarray) -> tuple[n
     values[:, :PEDAL] = np.clip(values[:, :PEDAL], *_LIMITS.T)
     edges = _pedal_slots(times, np.maximum(steps, 0))
     known[-1] = heard[-1] == len(chords) - 1
-    values[chords.last[known], PEDAL] = (performance.pedal_down((edges[:, 1:] + edges[:, :-1]) / 2) @ [1, 2, 4, 8])[known]
+    values[chords.last[known], PEDAL] = (performance.pedal_down((edges[:, 1:] + edges[:, :-1]) / 2) @ [1, 2, 4, 8])[
+        known
+    ]
     return values.astype(np.float32), pace
 
 
@@ -118,7 +120,9 @@ def playable(score: Score, onset: np.ndarray, duration: np.ndarray, velocity: np
     down[by_key[:-1][again]] = np.minimum(down[by_key[:-1][again]], room - np.minimum(room // 4, 30))
     shift = _LEAD_IN_SECONDS - start.min() * _MILLISECOND
     velocity = np.clip(np.round(velocity), 1, 127).astype(int)
-    return Playing(score.pitch, velocity, start * _MILLISECOND + shift, down * _MILLISECOND, np.maximum(pedal + shift, 0))
+    return Playing(
+        score.pitch, velocity, start * _MILLISECOND + shift, down * _MILLISECOND, np.maximum(pedal + shift, 0)
+    )
 
 
 def decode(score: Score, values: np.ndarray, pace: float) -> Playing:

@@ -16,7 +16,7 @@ _TOUCHING_QUARTERS = 0.02
 """Notation programs end a note a tick or so before the next."""
 _PITCH_CENTRES = np.linspace(28, 100, 7)
 
-FEATURES = 118
+FEATURES = 109
 
 
 class Chords:

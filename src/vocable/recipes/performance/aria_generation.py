@@ -68,8 +68,12 @@ def _continue(
     pending, order = list(notes), []
     for spare in crossings.tolist():
         chord = [note for note in pending[:128] if score.position[note] == score.position[pending[0]]]
-        keys = (aria.NOTES + score.pitch[chord, None].astype(int) * aria.VELOCITIES + np.arange(1, aria.VELOCITIES)).ravel()
-        while (token := decoder.choose(np.append(keys, [aria.SEGMENT][:spare]).astype(int), random, config)) == aria.SEGMENT:
+        keys = (
+            aria.NOTES + score.pitch[chord, None].astype(int) * aria.VELOCITIES + np.arange(1, aria.VELOCITIES)
+        ).ravel()
+        while (
+            token := decoder.choose(np.append(keys, [aria.SEGMENT][:spare]).astype(int), random, config)
+        ) == aria.SEGMENT:
             spare, earliest = spare - 1, aria.ONSETS
         order.append(chord[int(np.flatnonzero(keys == token)[0]) // (aria.VELOCITIES - 1)])
         pending.remove(order[-1])
@@ -87,7 +91,9 @@ def _play(model: AriaModel, score: Score, seed: int, config: RenderConfig) -> Pl
     for start, stop in zip(cuts[:-1], cuts[1:], strict=True):
         _continue(model, score, played, range(start, stop), random, config)
     if math.isclose(config.expression, 1) or len(Chords(score)) == 1:
-        return playable(score, played.onset / config.tempo, played.duration / config.tempo, played.velocity, np.zeros(0))
+        return playable(
+            score, played.onset / config.tempo, played.duration / config.tempo, played.velocity, np.zeros(0)
+        )
     values, pace = encode(score, played, np.arange(len(score)))
     return with_controls(score, np.nan_to_num(values.astype(float)), pace, config)
 

@@ -15,6 +15,8 @@ from vocable.tokens.expression import PEDAL, PEDAL_BITS, VELOCITY, VELOCITY_UNIT
 from vocable.tokens.score_features import Features
 
 CACHED_PAIRS = 4096
+FILLERS = {"targets": np.nan, "tokens": -1}
+"""What marks a target as unknown."""
 _TEMPO_DOUBT = 0.2
 """log2 of the most by which a score's written tempo is changed on its own, where tempo is augmented at all."""
 
@@ -109,8 +111,7 @@ class NoteRows:
         packing = Packing.of(lengths, size, int(self.costs.max()))
         inputs = {}
         for name, first in made[0].items():
-            value = {"targets": np.nan, "tokens": -1}.get(name, 0)
-            filler = np.full((packing.size - sum(lengths), *first.shape[1:]), value, first.dtype)
+            filler = np.full((packing.size - sum(lengths), *first.shape[1:]), FILLERS.get(name, 0), first.dtype)
             inputs[name] = torch.from_numpy(np.concatenate([*(row[name] for row in made), filler]))[None]
         counts = {"expected_loss": sum(lengths), "token_loss": sum(int((row["tokens"] >= 0).sum()) for row in made)}
         return Batch({**inputs, "packing": packing}, counts)

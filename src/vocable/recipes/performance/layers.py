@@ -3,6 +3,7 @@
 Shapes: B rows, S positions, W width. A packed batch is one row.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -19,7 +20,7 @@ def rotation(head_width: int, *clocks: tuple[torch.Tensor, float]) -> Rotation:
     """Rotary angles. Each clock is positions [B, S] and its slowest rate; they share the head's width equally."""
     count = head_width // 2 // len(clocks)
     parts = [
-        positions[..., None] * slowest ** (torch.arange(count, device=positions.device) / count)
+        positions[..., None] * (torch.arange(count, device=positions.device) * (math.log(slowest) / count)).exp()
         for positions, slowest in clocks
     ]
     angles = torch.cat(parts, -1)[:, None]

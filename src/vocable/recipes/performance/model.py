@@ -94,6 +94,12 @@ class NoteModel(Model):
             hidden = layer(hidden, angles, sliding_window=self.reach, **attention)
         return self.token_head(self.decoder_norm(hidden)).unflatten(-1, (len(FIELDS), CLASSES))
 
+    def sums(
+        self, states: torch.Tensor, logits: torch.Tensor, targets: torch.Tensor, tokens: torch.Tensor
+    ) -> dict[str, torch.Tensor]:
+        smoothing = self.label_smoothing if self.training else 0.0
+        return self._sums(self.expected_head(states), logits, targets, tokens, smoothing)
+
     def forward(
         self,
         features: torch.Tensor,  # [B, S, FEATURES]
@@ -105,5 +111,4 @@ class NoteModel(Model):
     ) -> dict[str, torch.Tensor]:
         states = self.encode(features, packing.positions, quarters, packing=packing)
         logits = self.decode(states, history, self.decoder_angles(packing.positions), packing=packing)
-        smoothing = self.label_smoothing if self.training else 0.0
-        return self._sums(self.expected_head(states), logits, targets, tokens, smoothing)
+        return self.sums(states, logits, targets, tokens)

@@ -8,11 +8,10 @@ from typing import Any
 
 import torch
 
-from vocable.config import Layer, merge
+from vocable.config import Layer
 from vocable.console import note
-from vocable.engine.config import BUDGET_KEYS
 from vocable.recipes.speech.recipe import SpeechRecipe
-from vocable.recipes.training import Request, start_training
+from vocable.recipes.training import train_demo
 from vocable.reporting import REPORT_FILE
 
 _PHRASES_SPOKEN = 3
@@ -22,12 +21,7 @@ def speech_demo(recipe: SpeechRecipe, out: Path, overrides: Layer) -> dict[str, 
     """`out` becomes a run, with the speech in its `demo` folder."""
     manifest = Path(str(files("vocable") / "demo_data" / "speech" / "train.jsonl"))
     note("Training on bundled synthetic speech (espeak-ng). Expect words that you can make out, not a natural voice.")
-    settings = merge({"preset": "tiny", "train": {"device": "cpu"}}, recipe.demo_settings)
-    if isinstance(overrides.get("train"), dict) and overrides["train"].keys() & set(BUDGET_KEYS):
-        settings = merge(settings, {"train": dict.fromkeys(BUDGET_KEYS)})
-    result = start_training(
-        Request(recipe.name, str(out), str(manifest), None, None, False, merge(settings, overrides))
-    )
+    result = train_demo(recipe.name, out, manifest, None, recipe.demo_settings, overrides)
     model = recipe.load(str(out), torch.device("cpu"))
     rows = [json.loads(line) for line in manifest.read_text(encoding="utf-8").splitlines()]
     spoken = []
