@@ -58,6 +58,14 @@ def speech_runs(tones_store, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def piano_pairs(tmp_path_factory):
+    """A list of 6 synthetic pieces of 8 bars, each played twice, with their alignments. Do not change its files."""
+    from tests.support.piano import write_pairs
+
+    return write_pairs(tmp_path_factory.mktemp("piano"))
+
+
+@pytest.fixture(scope="session")
 def mimi_folder(tmp_path_factory):
     """A tiny random Mimi in the published layout, with 4 codebooks of 64."""
     from tests.support.speech import tiny_mimi

@@ -9,8 +9,8 @@ import numpy as np
 from vocable.data.midi import Playing, Score
 
 _LEAST_SECONDS = 0.01
+_LEAST_QUARTERS = 1 / 64
 _REACH_QUARTERS = 2
-_ROUNDING_MS = 1e-6
 
 
 class Version(NamedTuple):
@@ -56,12 +56,12 @@ def _curves(score: Score, version: Version, notes: np.ndarray) -> dict[str, np.n
     played, position = version.alignment[notes], score.position[notes]
     places, times = mean_onsets(position, version.playing.onset[played])
     beats = np.arange(np.ceil(places[0]), np.floor(places[-1]) + 1)
-    written = score.length[notes] * quarter_seconds(position, places, times)
+    written = np.maximum(score.length[notes], _LEAST_QUARTERS) * quarter_seconds(position, places, times)
     return {
         "velocity": version.playing.velocity[played].astype(float),
         "ioi": _log_span(np.diff(times)) - np.log2(np.diff(places)),
         "tempo": _log_span(np.diff(np.interp(beats, places, times))),
-        "articulation": _log_span(version.playing.duration[played]) - _log_span(written),
+        "articulation": _log_span(version.playing.duration[played]) - np.log2(written),
     }
 
 
@@ -98,16 +98,19 @@ def among_humans(pieces: Iterable[tuple[Score, Sequence[Version]]]) -> dict[str,
 
 
 def histograms(playings: Iterable[Playing]) -> dict[str, np.ndarray]:
-    """Counts over all notes, in the bins of Pianist Transformer (arXiv 2512.02652)."""
+    """Counts over all notes, timed in whole milliseconds, in the bins of Pianist Transformer (arXiv 2512.02652)."""
     counts = {"velocity": np.zeros(128), "duration": np.zeros(250), "gap": np.zeros(200), "pedal": np.zeros(16)}
     for playing in playings:
-        onset = np.sort(playing.onset)
+        start, end, pedal = (
+            np.round(times * 1000) for times in (playing.onset, playing.onset + playing.duration, playing.pedal)
+        )
+        onset = np.sort(start)
         gap = np.diff(onset)
-        down = playing.pedal_down(onset[:-1, None] + gap[:, None] * np.arange(4) / 4)
+        down = np.searchsorted(pedal, onset[:-1, None] + gap[:, None] * np.arange(4) / 4, side="right") % 2
         bins = {
             "velocity": playing.velocity,
-            "duration": (playing.duration * 1000 + _ROUNDING_MS) // 2,
-            "gap": gap * 1000 + _ROUNDING_MS,
+            "duration": (end - start) // 2,
+            "gap": gap,
             "pedal": down @ [8, 4, 2, 1],
         }
         for name, total in counts.items():

@@ -7,6 +7,7 @@ note before.
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -88,7 +89,7 @@ def _play(model: AriaModel, score: Score, seed: int, config: RenderConfig) -> Pl
     window, random = model.architecture.window, np.random.default_rng(seed)
     stride = window - min(_OVERLAP_NOTES, window // 4)
     cuts = [0, *range(window, len(score), stride), len(score)]
-    for start, stop in zip(cuts[:-1], cuts[1:], strict=True):
+    for start, stop in pairwise(cuts):
         _continue(model, score, played, range(start, stop), random, config)
     if math.isclose(config.expression, 1) or len(Chords(score)) == 1:
         return playable(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -45,7 +46,7 @@ class Windows:
         for index, pair in enumerate(corpus):
             notes = len(pair.score)
             cuts = np.linspace(0, notes, -(-notes // window) + 1).astype(int).tolist()
-            runs = zip(cuts[:-1], cuts[1:], strict=True)
+            runs = pairwise(cuts)
             table += [(index, start, end - start, notes) for start, end in runs if pair.alignment[start:end].max() >= 0]
         self._table = np.array(table, np.int64)
         self.notes = self._table[:, 2]

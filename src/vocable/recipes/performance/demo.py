@@ -11,6 +11,7 @@ from vocable.console import note
 from vocable.files import atomic
 from vocable.recipes.base import Recipe
 from vocable.recipes.training import train_demo
+from vocable.reporting import REPORT_FILE
 
 _SETTINGS: Layer = {"train": {"steps": 150, "tokens_per_step": 1024}, "samples": 2}
 
@@ -24,5 +25,5 @@ def performance_demo(recipe: Recipe, out: Path, overrides: Layer) -> dict[str, A
     with atomic(score) as partial:
         partial.write_bytes((pieces / "piece-00.mid").read_bytes())
     recipe.load(str(out), torch.device("cpu")).generate(score, seed=0).save(performance)
-    note(f"Play {score}, then {performance}. The piano rolls are in {out / 'samples'}")
+    note(f"Play {score}, then {performance}. The piano rolls are in {out / REPORT_FILE}")
     return {"run": result["run"], "score": str(score), "performance": str(performance)}

@@ -36,7 +36,7 @@ class RecentCache(KeyValueCache):
 
     def advance(self, count: int) -> torch.Tensor:
         assert count == 1
-        self._start = self._start + 1 if 0 < self.length and self._start + 1 < self._capacity else 0
+        self._start = self._start + 1 if self.length > 0 and self._start + 1 < self._capacity else 0
         self.length = min(self.length + 1, self._capacity)
         return self._slots[self._start]
 
@@ -85,10 +85,7 @@ class Layer(nn.Module):
     ) -> torch.Tensor:
         query, key, value = self._split(self.qkv(self.attention_norm(hidden)), 3)
         query, key = _rotate(query, angles), _rotate(key, angles)
-        if real is None:
-            mixed = attend(self, query, key, value, **attention)[0]
-        else:
-            mixed = _masked(query, key, value, real)
+        mixed = attend(self, query, key, value, **attention)[0] if real is None else _masked(query, key, value, real)
         hidden = hidden + self._drop(self.attention_out(mixed.flatten(2)))
         if source is not None and source_angles is not None:
             memory = self.read(source, source_angles)

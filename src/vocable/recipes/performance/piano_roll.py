@@ -12,7 +12,7 @@ from vocable.metrics.music import Version, mean_onsets, quarter_seconds
 def piano_roll(score: Score, playing: Playing, human: Version) -> bytes:
     """A PNG. `playing` has the score's notes, one for one; the pianist's curves are drawn at its times."""
     figure = require("matplotlib.figure", EXTRA, "Drawing a piano roll").Figure((10, 5.5), 100)
-    figure.subplots_adjust(0.07, 0.09, 0.99, 0.98, hspace=0.08)
+    figure.subplots_adjust(0.07, 0.09, 0.99, 0.93, hspace=0.08)
     roll, tempo, velocity = figure.subplots(3, sharex=True, height_ratios=(3, 1, 1))
     ends = playing.onset + playing.duration
     roll.hlines(playing.pitch, playing.onset, ends, array=playing.velocity, cmap="plasma", clim=(20, 120), linewidth=3)
