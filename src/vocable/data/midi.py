@@ -23,6 +23,7 @@ _LONG_WAIT = b"\xff\xff\xff\x7f\xff\x01\x00" * 3
 _NEVER = 3 * (2**28 - 1)
 """The ticks of `_LONG_WAIT`: far beyond any real event."""
 _RELEASE_ALL = bytes(byte for channel in range(16) for key in range(128) for byte in (0, 0x80 | channel, key, 0))
+_STRIKE_ALL = bytes(byte for channel in range(16) for byte in (0, 0x90 | channel, 0, 1, 1, 0x80 | channel, 0, 0))
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,10 @@ def _standard_bytes(data: bytes) -> tuple[bytes, int | None]:
 
 
 def _with_releases(data: bytes, times: int) -> bytes:
-    """Release every key long after each track's end: symusic would drop a note that is never released."""
+    """Long after each track's end, release every key and play a note on each channel.
+
+    symusic would drop a note that is never released, and the pedal of a track that has no notes.
+    """
     tracks, place = [], 8 + int.from_bytes(data[4:8])
     while place + 8 <= len(data):
         name, size = data[place : place + 4], int.from_bytes(data[place + 4 : place + 8])
@@ -93,7 +97,7 @@ def _with_releases(data: bytes, times: int) -> bytes:
         if len(events) < size:
             raise ValueError("it is cut short")
         events = events[:-3] + b"\xff\x01\x00" if events.endswith(_END_OF_TRACK) else events
-        events += _LONG_WAIT + _RELEASE_ALL * times + b"\0" + _END_OF_TRACK
+        events += _LONG_WAIT + _RELEASE_ALL * times + _STRIKE_ALL + b"\0" + _END_OF_TRACK
         tracks.append(b"MTrk" + len(events).to_bytes(4) + events)
     if len(tracks) < int.from_bytes(data[10:12]):
         raise ValueError("it is cut short")
@@ -105,6 +109,8 @@ def _parse(data: bytes) -> Any:
     times = 1
     while True:
         midi = symusic.Score.from_midi(_with_releases(data, times))
+        for track in midi.tracks:
+            track.notes.filter(lambda note: note.time < _NEVER, inplace=True)
         notes = [track.notes.numpy() for track in midi.tracks]
         hanging = [np.bincount(each["pitch"][each["duration"] >= _NEVER - each["time"]], minlength=1) for each in notes]
         if all(counts.max() < times for counts in hanging):

@@ -61,18 +61,14 @@ def _warp_times(first: np.ndarray, second: np.ndarray, **_: Any) -> tuple[float,
 
 def note_arrays(score: Score, performance: Playing) -> tuple[np.ndarray, np.ndarray]:
     """In parangonar's layout, with each note's index as its id."""
-    written = (
-        score.position,
-        score.length,
-        score.pitch,
-        np.zeros(len(score), bool),
-        np.arange(len(score)).astype("U7"),
-    )
-    played = (performance.onset, performance.pitch, np.arange(len(performance)).astype("U7"))
-    return (
-        np.asarray(np.rec.fromarrays(written, names="onset_beat,duration_beat,pitch,is_grace,id")),
-        np.asarray(np.rec.fromarrays(played, names="onset_sec,pitch,id")),
-    )
+
+    def table(**columns: np.ndarray) -> np.ndarray:
+        columns["id"] = np.arange(len(columns["pitch"])).astype("U7")
+        return np.asarray(np.rec.fromarrays(columns.values(), [(name, it.dtype) for name, it in columns.items()]))
+
+    graces = np.zeros(len(score), bool)
+    written = table(onset_beat=score.position, duration_beat=score.length, pitch=score.pitch, is_grace=graces)
+    return written, table(onset_sec=performance.onset, pitch=performance.pitch)
 
 
 def match_notes(score: Score, performance: Playing) -> np.ndarray:

@@ -40,7 +40,7 @@ def read_score(model: NoteModel, score: Score) -> torch.Tensor:
     return states / weights
 
 
-def _fields_of(score: Score) -> np.ndarray:
+def fields_of(score: Score) -> np.ndarray:
     """[notes, fields]: the values that each note has."""
     chords, has = Chords(score), np.ones((len(score), len(FIELDS)), bool)
     has[:, TIMING] = has[:, PEDAL] = np.arange(len(score)) == chords.last[chords.of]
@@ -53,7 +53,7 @@ def sample_values(
 ) -> list[np.ndarray]:
     """Values [notes, fields] of each score, drawn a note at a time, the same as if it were alone."""
     device, longest, rows = states[0].device, max(map(len, scores)), len(scores)
-    has = np.stack([np.pad(_fields_of(score), [(0, longest - len(score)), (0, 0)]) for score in scores], 1)
+    has = np.stack([np.pad(fields_of(score), [(0, longest - len(score)), (0, 0)]) for score in scores], 1)
     padded = torch.nn.utils.rnn.pad_sequence(list(states))[:, :, None]
     draws = np.random.default_rng(seed).random((longest, 2, len(FIELDS)), np.float32)
     uniforms = torch.from_numpy(draws[:, 0]).repeat(1, rows)

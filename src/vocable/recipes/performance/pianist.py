@@ -92,7 +92,7 @@ class Pianist(LoadedModel):
 
     def _renderings(self, scores: list[Score], seed: int, config: RenderConfig) -> list[Playing]:
         """As they are read back from their files."""
-        order, found = sorted(range(len(scores)), key=lambda index: len(scores[index])), {}
+        order, found = sorted(range(len(scores)), key=lambda index: len(scores[index])), dict[int, Playing]()
         with progress("Playing", len(scores)) as update:
             for start in range(0, len(order), _SCORES_AT_ONCE):
                 group = order[start : start + _SCORES_AT_ONCE]

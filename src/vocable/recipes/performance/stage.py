@@ -1,15 +1,16 @@
 """The performance recipe as the engine sees it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from vocable.data.midi import midi_bytes
+from vocable.data.midi import Playing, midi_bytes
 from vocable.data.midi_store import MidiCorpus
-from vocable.engine.stage import Batch, Evaluation, Rows, Sound, Stage
+from vocable.engine.stage import Batch, Evaluation, Media, Rows, Sound, Stage
 from vocable.metrics.music import Version, against_humans
 from vocable.recipes.performance.config import Architecture, PerformanceSettings
 from vocable.recipes.performance.folder import NETWORKS, ROWS, ModelFolder, Network, play, write_folder
@@ -19,6 +20,14 @@ from vocable.recipes.sources import MAIN, VALID, make_source
 
 _OPENING_NOTES = 384
 _CORRELATIONS = ("velocity_r", "ioi_r", "tempo_r", "articulation_r")
+
+
+def _opening(human: Version) -> Playing:
+    """What was played up to the last aligned note, with the pedal released after it."""
+    played = human.playing.only(slice(human.alignment.max() + 1))
+    end = (played.onset + played.duration).max(initial=0)
+    pedal = played.pedal[played.pedal < end]
+    return replace(played, pedal=np.append(pedal, [end] * (len(pedal) % 2)))
 
 
 class PerformanceStage(Stage):
@@ -64,15 +73,18 @@ class PerformanceStage(Stage):
             return Evaluation()
         pairs = [[self._sampled[index] for index in groups[group]] for group in chosen]
         scores = [group[0].score.only(slice(_OPENING_NOTES)) for group in pairs]
-        media: dict[str, Any] = {}
+        media: dict[str, Media] = {}
         pieces = []
         for score, playing, group in zip(scores, play(model, scores, 0, self._settings.generate), pairs, strict=True):
             humans = [Version(pair.performance, pair.alignment[: len(score)]) for pair in group]
             pieces.append((score, Version.in_order(playing), humans))
             name = f"sample-{len(pieces)}"
-            media |= {f"{name}.mid": midi_bytes(playing), f"{name}.png": piano_roll(score, playing, humans[0])}
-            if self._soundfont is not None:
-                media[f"{name}.wav"] = Sound(self._soundfont.play(playing), SAMPLE_RATE)
+            media |= {f"{name}.svg": piano_roll(score, playing, humans[0]), f"reference/{name}.txt": group[0].where}
+            for label, notes in ((name, playing), (f"reference/{name}.pianist", _opening(humans[0]))):
+                if len(notes):
+                    media[f"{label}.mid"] = midi_bytes(notes)
+                    if self._soundfont is not None:
+                        media[f"{label}.wav"] = Sound(self._soundfont.play(notes), SAMPLE_RATE)
         found = against_humans(pieces)
         return Evaluation({name: found.get(name, 0.0) for name in self.scores}, media)
 
