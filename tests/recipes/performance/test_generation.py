@@ -126,6 +126,6 @@ def test_the_controls_set_tempo_and_expression(tokens):
 
     assert np.ptp(played(tempo=2).onset) == pytest.approx(np.ptp(played().onset) / 2, rel=0.02)
     spreads = [played(expression=amount).velocity.std() for amount in (0, 0.5, 1)]
-    assert spreads == pytest.approx([0, spreads[2] / 2, spreads[2]], abs=0.3) and spreads[2] > 2
+    assert spreads == pytest.approx([0, spreads[2] / 2, spreads[2]], rel=0.05) and spreads[2] > 2
     assert np.corrcoef(played(expression=0).onset, score.onset)[0, 1] > 0.99999
     assert midi_bytes(played(1, temperature=0)) == midi_bytes(played(2, temperature=0))
