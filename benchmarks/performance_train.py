@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from benchmarks.timing import baseline_batches, baseline_epoch, our_epoch, rates, workload_lengths
+from benchmarks.timing import Comparison, rates
+from benchmarks.training import baseline_batches, baseline_epoch, our_epoch, workload_lengths
 from vocable.data.midi import Playing, Score
 from vocable.data.midi_pairs import Pair
 from vocable.data.midi_store import MidiCorpus
@@ -79,4 +80,4 @@ def run(device):
         "padded": lambda: baseline(False),
         "grouped": lambda: baseline(True),
     }
-    return rates(builders, int(lengths.sum()), device)
+    return Comparison(rates(builders, int(lengths.sum()), device))

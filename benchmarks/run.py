@@ -19,6 +19,7 @@ BENCHMARKS = [
     "csm-train",
     "orpheus-train",
     "voxinstruct-train",
+    "performance-train",
     "csm-generate",
     "orpheus-generate",
     "csm-memory",
