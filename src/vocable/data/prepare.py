@@ -5,6 +5,7 @@ Records are streamed. Memory holds a few dozen bytes for each clip, and one wind
 
 import hashlib
 import heapq
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -33,6 +34,8 @@ from vocable.tokens.codec import CODEC_FOLDER, Codec
 
 _BATCH_SECONDS = 120.0
 """Of padded audio in one call to the codec."""
+_LEAST_FILL = 0.75
+"""A clip that is shorter than this share of its batch's longest starts a new batch."""
 _WINDOW_CLIPS = 512
 """Clips are sorted by length among this many, so that batches need little padding."""
 _SHARD_WORK_SECONDS = 10.0
@@ -109,7 +112,8 @@ def _batches(clips: Iterator[ScannedClip], key_of: KeyOf, ranks: Ranks) -> Itera
     while window := list(islice(clips, _WINDOW_CLIPS)):
         groups: list[list[int]] = []
         for index in sorted(range(len(window)), key=lambda index: -window[index].seconds):
-            if not groups or (len(groups[-1]) + 1) * window[groups[-1][0]].seconds > _BATCH_SECONDS:
+            longest = window[groups[-1][0]].seconds if groups else math.inf
+            if window[index].seconds < _LEAST_FILL * longest or (len(groups[-1]) + 1) * longest > _BATCH_SECONDS:
                 groups.append([])
             groups[-1].append(index)
         owned = [next(turns) % ranks.size == ranks.rank for _ in groups]

@@ -4,8 +4,9 @@ from tokenizers import Tokenizer, models
 
 from tests.support.language_models import published_row, tiny_tokenizer
 from vocable.recipes.orpheus import published
+from vocable.recipes.orpheus.batches import collate, with_history_noise
 from vocable.recipes.orpheus.generation import read_frames
-from vocable.recipes.orpheus.layout import Layout, Marker, Vocabulary
+from vocable.recipes.orpheus.layout import Layout, Marker, Row, Vocabulary
 from vocable.recipes.orpheus.text import TextTokenizer
 
 
@@ -68,3 +69,17 @@ def test_de_duplication(mode, kept):
 def test_code_zero_is_kept_and_what_is_no_frame_is_reported(ids, codes, stop):
     found, reason = read_frames(np.array(ids), Vocabulary(10, 2, 4), 2)
     assert (found.tolist(), reason) == (codes, stop)
+
+
+def test_history_noise_swaps_codes_within_their_codebook_and_spares_text_and_targets():
+    vocabulary = Vocabulary(300, 2, 50)
+    ids = np.concatenate(
+        [[5, 6, vocabulary[Marker.START_OF_SPEECH]], vocabulary.audio_ids(np.ones((200, 2), int)), [7]]
+    )
+    noisy = with_history_noise(ids, vocabulary, 1.0, np.random.default_rng(0))
+    assert noisy[[0, 1, 2, -1]].tolist() == ids[[0, 1, 2, -1]].tolist()
+    assert vocabulary.valid_prefix(noisy[3:]) == 400
+    assert 0.1 < (noisy != ids).mean() < 0.9
+    rows = [Row(ids, np.ones(len(ids), bool))]
+    clean, batch = collate(rows, vocabulary).inputs, collate(rows, vocabulary, heard=[noisy]).inputs
+    assert (batch["ids"][0].tolist(), batch["labels"].tolist()) == (noisy.tolist(), clean["labels"].tolist())
