@@ -210,3 +210,10 @@ def test_running_out_of_memory_names_settings_that_fit(toy, monkeypatch):
     with pytest.raises(RunError, match=r"train.tokens_per_batch=20 .*\n.*activation_checkpointing=true"):
         toy("run")
     assert len(curve(toy("run", tokens_per_batch=20))) == 12
+
+
+def test_a_later_stages_checkpoint_is_refused_without_the_earlier_stages(toy):
+    run = toy("run", {"model.stages": 2}, steps=8, save_every=2, keep=None)
+    alone = shutil.copytree(run / "checkpoints" / "step-00000006", toy.root / "step-00000006")
+    with pytest.raises(UserError, match=r"Keep these together: .*step-00000004"):
+        toy("other", {"model.stages": 2}, steps=8, resume=alone)

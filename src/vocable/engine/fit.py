@@ -110,9 +110,16 @@ def fit(
             f"{run.path} has a model but no sound checkpoint to go on from, and starting again would replace it. "
             f"Choose another --out, with model.base={run.path} to start from its weights."
         )
+    step = sum(_taken(starts[name]) if name in starts else results.get(name, {}).get("steps", 0) for name in budgets)
+    for start in starts.values() if left else ():
+        if start.state["step"] > step:
+            needed = ", ".join(run.checkpoint_path(other).name for other in start.state["needs"])
+            raise UserError(
+                f"{start.folder.name} builds on another stage's checkpoint, which is missing. "
+                f"Keep these together: {needed}; or pick an earlier checkpoint with --resume."
+            )
     text = render(config)
     ranks.first(lambda: write_text(run.config, text))
-    step = sum(_taken(starts[name]) if name in starts else results.get(name, {}).get("steps", 0) for name in budgets)
     step, finished = step or config.skip_steps, True
     pusher = Pusher(run, config.push.repo) if config.push.repo and ranks.is_first else None
     if not left:
