@@ -1,0 +1,68 @@
+"""Write a small store, run and model of each recipe in today's format, for every later version to open.
+
+    python -m scripts.make_format_fixtures
+
+Run it for each new format version or recipe. It never replaces an archive.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import vocable
+from tests.support.commands import curve
+from tests.support.speech import write_tones
+from vocable.files import FORMAT_VERSION
+
+ARCHIVES = Path(__file__).resolve().parent.parent / "tests" / "formats" / f"v{FORMAT_VERSION}"
+SCRATCH = Path("/tmp/vocable-fixtures")
+"""Settings and stores record paths, so this one is the same on every machine."""
+STEPS, SAVED_AT = 8, 6
+
+_STACK = {"layers": 1, "width": 8, "heads": 2, "ffn": 8}
+_SPEECH = {"codebooks": 2, "samples": 0, "train.tokens_per_step": 150, "generate.max_seconds": 0.3}
+_UNHEARD = {"prompts": 0}
+_LINE = {"text": "up", "speaker": "ann"}
+RECIPES = {
+    "csm": (write_tones, {**_SPEECH, "model.backbone": _STACK, "model.decoder": _STACK}, _UNHEARD, _LINE),
+    "orpheus": (write_tones, {**_SPEECH, "model.backbone": _STACK}, _UNHEARD, _LINE),
+    "voxinstruct": (
+        write_tones,
+        {**_SPEECH, "model.stack": _STACK, "text_encoder.width": 32},
+        _UNHEARD,
+        {"instruction": 'ann says: "up"'},
+    ),
+}
+"""What writes its data, the settings of training and of evaluation, and a request to generate."""
+
+
+def make(recipe):
+    write_data, settings, evaluation, request = RECIPES[recipe]
+    root = SCRATCH / recipe
+    shutil.rmtree(root, ignore_errors=True)
+    (root / "data").mkdir(parents=True)
+    store, run = root / "kept" / "store", root / "kept" / "run"
+    settings = {"preset": "tiny", **settings, "train.steps": STEPS, "train.save_every": 2, "train.device": "cpu"}
+    vocable.prepare(recipe, write_data(root / "data"), out=store, settings=settings)
+    vocable.train(recipe, data=store, out=run, settings=settings | {"train.keep": None})
+    expected = {
+        "evaluation": evaluation,
+        "request": request,
+        "loss": vocable.evaluate(run, store, settings=evaluation)["loss"],
+        "curve": curve(run),
+    }
+    needed = json.loads((run / "checkpoints" / f"step-{SAVED_AT:08}" / "state.json").read_text())["needs"]
+    for path in (run / "checkpoints").iterdir():
+        if int(path.name.removeprefix("step-")) not in needed:
+            shutil.rmtree(path)
+    for name in ("tensorboard", "samples"):  # The first names the machine.
+        shutil.rmtree(run / name, ignore_errors=True)
+    (run / "report.html").unlink(missing_ok=True)
+    (root / "kept" / "expected.json").write_text(json.dumps(expected))
+    shutil.make_archive(str(ARCHIVES / recipe), "zip", root / "kept")
+
+
+if __name__ == "__main__":
+    for name in RECIPES:
+        if not (ARCHIVES / f"{name}.zip").exists():
+            make(name)

@@ -1,0 +1,36 @@
+"""Stores, checkpoints and models that a release wrote open, whole, in every later one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+import vocable
+from tests.support.commands import curve
+from vocable.files import FORMAT_VERSION
+from vocable.recipes import RECIPES
+
+HERE = Path(__file__).parent
+ARCHIVES = sorted(HERE.glob("v*/*.zip"))
+
+
+def test_every_recipe_has_files_of_todays_format():
+    assert {HERE / f"v{FORMAT_VERSION}" / f"{recipe}.zip" for recipe in RECIPES} <= set(ARCHIVES)
+
+
+@pytest.mark.parametrize("path", ARCHIVES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_the_model_scores_as_it_did_and_the_checkpoint_goes_on_as_it_did(path, tmp_path):
+    shutil.unpack_archive(path, tmp_path)
+    store, run, expected = tmp_path / "store", tmp_path / "run", json.loads((tmp_path / "expected.json").read_text())
+    model = vocable.load(run, device="cpu")
+    assert model.evaluate(store, settings=expected["evaluation"])["loss"] == pytest.approx(expected["loss"], rel=1e-4)
+    request = {name: tmp_path / value if name == "score" else value for name, value in expected["request"].items()}
+    assert model.generate(**request, seed=0)
+
+    checkpoint = max((run / "checkpoints").iterdir())
+    vocable.train(run / "config.yaml", data=store, out=tmp_path / "resumed", resume=checkpoint)
+    resumed = curve(tmp_path / "resumed")
+    assert len(resumed) == 2
+    torch.testing.assert_close(resumed, expected["curve"][-2:], rtol=1e-4, atol=0)
