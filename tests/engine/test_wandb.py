@@ -1,0 +1,83 @@
+"""W&B's real client, in offline mode."""
+
+import json
+import struct
+import sys
+
+import pytest
+
+from tests.support.commands import curve
+from vocable import UserError
+
+wandb = pytest.importorskip("wandb")
+
+LOG = {"train.wandb.project": "toys", "model.media": True}
+_BLOCK, _HEADER = 32768, 7
+
+
+@pytest.fixture(autouse=True)
+def offline(tmp_path, monkeypatch):
+    for name in ("CACHE_DIR", "CONFIG_DIR", "DATA_DIR"):
+        monkeypatch.setenv(f"WANDB_{name}", str(tmp_path / name))
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    yield
+    wandb.teardown()
+
+
+def records(path):
+    """A .wandb file is a LevelDB log of protocol buffers."""
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    content, at, parts = path.read_bytes(), _HEADER, b""
+    while at < len(content):
+        if -at % _BLOCK < _HEADER:
+            at += -at % _BLOCK
+        _, length, kind = struct.unpack_from("<IHB", content, at)
+        parts += content[at + _HEADER : (at := at + _HEADER + length)]
+        if kind in (1, 4):  # A whole record, or its last part.
+            yield Record.FromString(parts)
+            parts = b""
+
+
+def history(path):
+    rows = (record.history.item for record in records(path) if record.HasField("history"))
+    return [{item.key or "/".join(item.nested_key): json.loads(item.value_json) for item in row} for row in rows]
+
+
+def test_a_resumed_run_goes_on_in_the_same_wandb_run(toy):
+    toy("run", LOG, steps=8)
+    run = toy("run", LOG, steps=12)
+    logs = sorted(run.glob("wandb/offline-run-*/*.wandb"), key=lambda path: path.stat().st_mtime_ns)
+    starts = [next(record.run for record in records(path) if record.HasField("run")) for path in logs]
+    assert [(start.run_id, start.project, start.display_name) for start in starts] == [
+        (starts[0].run_id, "toys", "run")
+    ] * 2
+    rows = [row for path in logs for row in history(path)]
+    for name, key in (("train/loss", "loss"), ("valid/gain", "valid/gain")):
+        assert [(row["step"], row[name]) for row in rows if name in row] == curve(run, key)
+    assert [row["step"] for row in rows if row.get("samples/beep.wav/_type") == "audio-file"] == [4, 8, 12]
+
+
+def test_a_server_that_cannot_be_reached_leaves_an_offline_log(toy, monkeypatch, capsys):
+    def init(real=wandb.init, **options):
+        if options.get("mode") != "offline":
+            raise wandb.errors.CommError("timed out")
+        return real(**options)
+
+    monkeypatch.setattr(wandb, "init", init)
+    [log] = toy("run", LOG, steps=2).glob("wandb/offline-run-*/*.wandb")
+    assert history(log) and "wandb sync" in capsys.readouterr().err
+
+
+def test_a_failure_to_log_does_not_stop_training(toy, monkeypatch, capsys):
+    monkeypatch.setattr(wandb, "init", lambda **_: 1 / 0)
+    assert len(curve(toy("run", LOG))) == 12
+    assert "training goes on without it" in capsys.readouterr().err
+
+
+def test_a_missing_package_is_named_before_any_work(toy, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wandb", None)
+    with pytest.raises(UserError, match=r"\.\[wandb\]"):
+        toy("run", LOG)
+    assert not (toy.root / "run").exists()
