@@ -98,6 +98,19 @@ def test_runs_are_compared_side_by_side(toy, cli, monkeypatch):
     assert len(page.all("audio", "src")) == 3
 
 
+def test_a_picture_gets_the_pages_width_even_beside_a_sound(toy):
+    run = toy("run", MEDIA)
+    shutil.copy(run / "samples/step-00000012/beep.wav", run / "samples/step-00000012/roll.wav")
+    vocable.report(run)
+    assert (run / "report.html").read_text().count('class="sounds"') == 1
+
+
+def test_training_keeps_its_colour_when_validation_is_logged_first(tmp_path):
+    (tmp_path / "metrics.jsonl").write_text('{"step": 0, "valid/loss": 2}\n{"step": 1, "loss": 1}\n')
+    vocable.report(tmp_path)
+    assert '"c0"></i>training</span><span><i class="c1"></i>validation' in (tmp_path / "report.html").read_text()
+
+
 def test_each_stage_has_its_own_curves(toy):
     page = Page(toy("run", {"model.stages": 2}) / "report.html")
     assert page.charts().count("loss") == 2 and {"Stage main", "Stage second"} <= {*page.texts}

@@ -12,7 +12,7 @@ import soundfile
 from vocable.data.audio import resample
 
 AUDIO, TEXT = (".wav",), (".txt", ".csv", ".tsv", ".json", ".md")
-_PICTURES = {".png": "image/png", ".jpg": "image/jpeg", ".svg": "image/svg+xml"}
+PICTURES = {".png": "image/png", ".jpg": "image/jpeg", ".svg": "image/svg+xml"}
 
 _MOST_SECONDS = 20
 _MOST_CHARACTERS = 20_000
@@ -90,8 +90,8 @@ def _embed(path: Path, size: int, changed: int) -> str:
         return f'<pre dir="auto">{escape(read_text(path))}</pre>'
     if size > _MOST_FILE_BYTES:
         return f'<p class="note">{name} is too large for this page. It is in the samples folder.</p>'
-    if suffix in _PICTURES:  # As an image, an SVG can run no script.
-        return f'<img alt="{name}" src="{_address(_PICTURES[suffix], path.read_bytes())}">'
+    if suffix in PICTURES:  # As an image, an SVG can run no script.
+        return f'<img alt="{name}" src="{_address(PICTURES[suffix], path.read_bytes())}">'
     return f'<p><a download="{name}" href="{_address("application/octet-stream", path.read_bytes())}">{name}</a></p>'
 
 

@@ -39,12 +39,11 @@ def _lines(runs: Sequence[Run], stage: str) -> dict[str, list[Line]]:
     charts: dict[str, list[Line]] = defaultdict(list)
     for index, run in enumerate(runs):
         curves = run.curves.get(stage, {})
-        for name in sorted(curves, key=lambda name: name.removeprefix(VALID) != "loss"):
+        for name in sorted(curves, key=lambda name: (name.removeprefix(VALID) != "loss", name.startswith(VALID))):
             points, valid = curves[name].points(), name.startswith(VALID)
             if len(runs) == 1:
                 title, label = _place(name, curves)
-                colour = len(charts[title]) or int(valid)
-                colour += any(line.colour >= colour for line in charts[title])
+                colour = charts[title][-1].colour + 1 if charts[title] else int(valid)
                 charts[title].append(
                     Line(label, points, colour, valid and label != "validation", label == "validation")
                 )

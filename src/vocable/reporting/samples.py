@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 
-from vocable.reporting.media import AUDIO, TEXT, embed, read_text
+from vocable.reporting.media import AUDIO, PICTURES, TEXT, embed, read_text
 from vocable.reporting.runs import Run
 
 _MOST_SAMPLES = 16
@@ -25,8 +25,9 @@ class _Card:
     is_reference: bool = False
 
     def html(self) -> str:
-        """Text comes after what it describes."""
-        return "".join(map(embed, sorted(self.files, key=lambda path: (path.suffix in TEXT, path.suffix == ".mid"))))
+        """Pictures, sounds, downloads, then text."""
+        ranks = {**dict.fromkeys(PICTURES, 0), **dict.fromkeys(AUDIO, 1), **dict.fromkeys(TEXT, 3)}
+        return "".join(map(embed, sorted(self.files, key=lambda path: ranks.get(path.suffix, 2))))
 
 
 @dataclass
@@ -79,7 +80,8 @@ def _render(sample: _Sample, number: int, room: int) -> str:
         if len(html := card.html()) <= room:
             kept.append((card, html))
             room -= len(html)
-    audible = any(path.suffix in AUDIO for card in sample.cards for path in card.files)
+    kinds = {path.suffix for card in sample.cards for path in card.files}
+    audible = not kinds.isdisjoint(AUDIO) and kinds.isdisjoint(PICTURES)
     parts = []
     for place, (card, html) in enumerate(sorted(kept, key=lambda pair: pair[0].order)):
         if audible:
