@@ -73,7 +73,7 @@ class StageLoop:
     def _heading(self) -> dict[str, Any]:
         return {"step": self.session.step, **({"stage": self.stage.name} if self.session.several_stages else {})}
 
-    def _track(self, write: Callable[[Tracker], None]) -> None:
+    def _track(self, write: Callable[[Tracker], object]) -> None:
         tracker = self.session.tracker
         self.trainer.ranks.first(lambda: write(tracker) if tracker else None)
 

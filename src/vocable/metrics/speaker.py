@@ -38,5 +38,5 @@ class SpeakerVerifier:
 
     def similarity(self, clips: Sequence[np.ndarray], references: Sequence[np.ndarray], sample_rate: int) -> float:
         """The mean cosine between the embedding of each clip and that of its reference."""
-        pairs = [[self._embed(item, sample_rate) for item in pair] for pair in zip(clips, references, strict=True)]
-        return float(np.mean([torch.cosine_similarity(*pair, dim=0).item() for pair in pairs]))
+        ours, theirs = (torch.stack([self._embed(clip, sample_rate) for clip in side]) for side in (clips, references))
+        return torch.cosine_similarity(ours, theirs).mean().item()

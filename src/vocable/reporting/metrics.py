@@ -49,7 +49,7 @@ def _lines(runs: Sequence[Run], stage: str) -> dict[str, list[Line]]:
                 )
             else:
                 paired = not valid and VALID + name in curves
-                label = run.name + " (training)" * paired
+                label = run.name + " (training)" * paired + " (validation)" * (valid and name[len(VALID) :] in curves)
                 charts[name.removeprefix(VALID)].append(Line(label, points, index, paired, valid))
     return charts
 

@@ -86,7 +86,7 @@ def _render(sample: _Sample, number: int, room: int) -> str:
     for place, (card, html) in enumerate(sorted(kept, key=lambda pair: pair[0].order)):
         if audible:
             style = ' class="reference"' * card.is_reference
-            parts.append(f"<figure{style}><figcaption>{escape(card.label)}</figcaption>{html}</figure>")
+            parts.append(f"<figure{style}><figcaption>{escape(card.label)}</figcaption><div>{html}</div></figure>")
         else:
             key, chosen = f"tab-{number}-{place}", " checked" * (card is kept[0][0])
             parts.append(f'<input type="radio" name="tabs-{number}" id="{key}"{chosen}>')

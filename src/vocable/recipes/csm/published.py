@@ -137,7 +137,7 @@ def own_weights(tensors: Mapping[str, torch.Tensor], shapes: Architecture, sourc
 
 def transformers_weights(weights: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     """Ours under transformers' names. The audio table is there twice: some releases do not tie it as they load."""
-    renamed = {}
+    renamed: dict[str, torch.Tensor] = {}
     for name, tensor in weights.items():
         first, *others = (theirs + name[len(ours) :] for theirs, ours in _FROM_TRANSFORMERS if name.startswith(ours))
         renamed |= {first: tensor, **{other: tensor.clone() for other in others}}

@@ -111,7 +111,8 @@ class Samples:
             return Evaluation(scores, media)
 
         if name not in self._references:
-            references, scores = reference_clips(turns, corpus, codec), {}
+            references = reference_clips(turns, corpus, codec)
+            scores: dict[str, float] = {}
             media: dict[str, Media] = {
                 f"{REFERENCES}/{name}-{n}.txt": attempt.title for n, attempt in enumerate(attempts)
             }
