@@ -138,6 +138,8 @@ class _SpeechResponse(Response):
                 finally:
                     sending.cancel()
                     leaving.cancel()
+        except asyncio.CancelledError:  # The server is stopping, and would print this as a failure.
+            return
         except QueueFullError:
             raise Refusal(429, "The queue is full. Try again shortly.", headers={"Retry-After": "1"}) from None
 
