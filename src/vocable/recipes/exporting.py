@@ -44,6 +44,8 @@ class Exporter(ABC):
     model: Any
     """In fp32 on the CPU, with any adapters merged. It is dropped before the export is reloaded."""
     has_adapter = False
+    rounds_base = False
+    """Whether `reloaded_logits` rounds an adapter's base to bf16, as training in bf16 on a GPU does."""
     task: str
     """The hub's name for what it does."""
 
@@ -143,8 +145,12 @@ def _write_and_compare(exporter: Exporter, folder: Path) -> float:
         gc.collect()
         note(f"Reloading the export with {exporter.reader}.")
         found = exporter.reloaded_logits(folder)
-    fault = (found - expected).abs().max().item()
-    if not fault <= _TOLERANCE * max(expected.abs().max().item(), 1):
+        fault, limit = (found - expected).abs().max().item(), _TOLERANCE * max(expected.abs().max().item(), 1)
+        if target.adapter and fault > limit:
+            note("Reloading it on the base rounded to bf16, as training on a GPU may have held that.")
+            exporter.rounds_base = True
+            fault = (exporter.reloaded_logits(folder) - expected).abs().max().item()
+    if not fault <= limit:
         if target.adapter:
             raise UserError(
                 f"On {target.base} the adapter's logits are off by {fault:.2g}, so those are not the weights that it "

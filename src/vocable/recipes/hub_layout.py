@@ -41,10 +41,13 @@ def amend_tokenizer(folder: Path, **fields: Any) -> None:
     write_json(folder / "tokenizer_config.json", config)
 
 
-def load_adapter(base: Any, folder: Path) -> Any:
+def load_adapter(base: Any, folder: Path, rounded: bool) -> Any:
     """`base` with the adapter in `folder`, as peft's users load it."""
     from peft import PeftModel
 
+    for weight in base.parameters():
+        if rounded and weight.ndim > 1:
+            weight.data = weight.data.bfloat16().float()
     try:
         return PeftModel.from_pretrained(base, folder).eval()
     except (RuntimeError, ValueError) as error:

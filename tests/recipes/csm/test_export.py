@@ -1,10 +1,11 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
 import soundfile
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from transformers import AutoProcessor, CsmConfig, CsmForConditionalGeneration
 
 import vocable
@@ -109,3 +110,11 @@ def test_an_adapter_needs_its_own_base_in_transformers_layout(adapted, reference
     monkeypatch.setattr("vocable.tokens.mimi.MimiCodec.default_source", str(tmp_path / "mimi"))
     vocable.export(tmp_path / "a", out=tmp_path / "b")
     assert vocable.export(adapted, out=tmp_path / "out", adapter=True, base=tmp_path / "b")["logit_difference"] < 1e-4
+
+
+def test_an_adapter_trained_on_frozen_weights_in_bf16_still_fits_its_base(adapted, tmp_path):
+    path = shutil.copytree(adapted, tmp_path / "run") / "model/model.safetensors"
+    weights = {name: tensor.clone() for name, tensor in load_file(path).items()}
+    rounded = {name: item.bfloat16().float() for name, item in weights.items() if item.ndim > 1 and "lora_" not in name}
+    save_file(weights | rounded, path)
+    assert 0.01 < vocable.export(tmp_path / "run", out=tmp_path / "out", adapter=True)["logit_difference"] < 1

@@ -146,7 +146,7 @@ class CsmExporter(Exporter):
         if self.target.adapter:  # As the card does it.
             model = CsmForConditionalGeneration.from_pretrained(self._base(), dtype=torch.float32)
             model.backbone_model.embed_tokens.embed_audio_tokens.weight = model.depth_decoder.model.embed_tokens.weight
-            model = hub_layout.load_adapter(model, folder)
+            model = hub_layout.load_adapter(model, folder, self.rounds_base)
         else:
             model = load_pretrained(CsmForConditionalGeneration, folder)
         heard = self._is_audio[None, :, None]

@@ -99,7 +99,7 @@ class OrpheusExporter(Exporter):
             return load_lm(folder)(input_ids=self._ids).logits
         base = load_lm(hub.fetch_weights(str(self.target.base)))
         base.resize_token_embeddings(self._size, mean_resizing=False)
-        return hub_layout.load_adapter(base, folder)(input_ids=self._ids).logits
+        return hub_layout.load_adapter(base, folder, self.rounds_base)(input_ids=self._ids).logits
 
     def usage(self, name: str) -> list[str]:
         codec, vocabulary = self._codec, self._description.vocabulary
