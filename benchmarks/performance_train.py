@@ -32,7 +32,6 @@ def random_pair(notes, random):
         duration=np.full(notes, 0.125),
         position=position,
         length=np.full(notes, 0.25),
-        staff=1 - index % 2,
         bars=np.array([[0.0, 4, 4]]),
         ticks_per_quarter=480,
     )
@@ -54,7 +53,7 @@ def padded_batch(rows, device):
 def padded_sums(model, batch):
     states = model.encode(batch.features, batch.positions, batch.quarters, real=batch.real)
     logits = model.decode(states, batch.history, model.decoder_angles(batch.positions))
-    return model.sums(states, logits, batch.targets, batch.tokens)
+    return model.sums(states, logits, batch.targets, batch.tokens, batch.positions)
 
 
 def run(device):

@@ -59,7 +59,8 @@ def compose(seed, phrases=4):
 
 def perform(score, seed):
     """The score's notes, one for one: the tune sings out, phrases swell and slow, and the pedal follows the bars."""
-    random, beats, tune = np.random.default_rng(seed), score.bars[0, 1], score.staff == 0
+    random, beats = np.random.default_rng(seed), score.bars[0, 1]
+    tune = score.pitch > score.pitch[-3] + 26  # The last chord has the lowest tonic, and the bass keeps under this.
     grid = np.arange(0, (score.position + score.length).max() + 0.5, 0.5)
     arch = np.sin(np.pi * (grid / (4 * beats) % 1))
     slowing = 0.3 * (1 - arch) + 0.6 * np.exp((grid - grid[-1]) / (2 * beats)) + 0.08 * (grid % beats == beats - 0.5)

@@ -60,8 +60,6 @@ class Score(Playing):
 
     position: np.ndarray
     length: np.ndarray
-    staff: np.ndarray
-    """0 for the notes of the file's highest track, and 1 for the others."""
     bars: np.ndarray
     """[changes, 3]: the position, numerator and denominator of each time signature, the first at 0."""
     ticks_per_quarter: float
@@ -172,11 +170,10 @@ def parse_midi(data: bytes, name: str, report: Callable[[str], None] = warn) -> 
     tracks = [track for track in midi.tracks if not track.is_drum]
     if drums := sum(track.note_num() for track in midi.tracks if track.is_drum):
         report(f"{name} has {drums} drum note(s), which are left out.")
-    parts = sorted((_track_notes(track) for track in tracks if track.note_num()), key=lambda part: -part[:, 2].mean())
+    parts = [_track_notes(track) for track in tracks if track.note_num()]
     if not parts:
         raise UserError(f"{name} has no notes for a piano. Export it again, with the piano part.")
-    notes = np.concatenate([np.insert(part, 4, min(rank, 1), axis=1) for rank, part in enumerate(parts)])
-    start, end, pitch, velocity, staff = _one_keyboard(notes).T
+    start, end, pitch, velocity = _one_keyboard(np.concatenate(parts)).T
 
     seconds = (lambda ticks: ticks / ticks_per_second) if ticks_per_second else _clock(midi)
     quarter = ticks_per_second * _DEFAULT_QUARTER_SECONDS if ticks_per_second else midi.tpq
@@ -191,7 +188,6 @@ def parse_midi(data: bytes, name: str, report: Callable[[str], None] = warn) -> 
         pedal=seconds(_pedal_ticks(tracks)),
         position=start / quarter,
         length=(end - start) / quarter,
-        staff=staff,
         bars=np.array([(tick / quarter, *metre) for tick, metre in sorted(signatures.items()) if all(metre)]),
         ticks_per_quarter=quarter,
     )

@@ -21,7 +21,7 @@ from vocable.ranks import Ranks
 KIND = "midi"
 _NAMES = ("where", "piece", "score_digest", "digest")
 _SIDES = {"score": Score, "performance": Playing}
-_WHOLE = ("pitch", "velocity", "staff")
+_WHOLE = ("pitch", "velocity")
 _SCHEMA = pa.schema(
     [(name, pa.string()) for name in _NAMES]
     + [("alignment", pa.list_(pa.int32()))]

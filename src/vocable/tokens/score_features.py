@@ -80,10 +80,15 @@ def _held(score: Score, chords: Chords) -> np.ndarray:
     return changes.cumsum(0, dtype=np.int16)[:-1] > 0
 
 
+def _compass(held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The highest and the lowest key that is down."""
+    return 127.0 - held[:, ::-1].argmax(1), held.argmax(1).astype(float)
+
+
 def _voicing(score: Score, chords: Chords, held: np.ndarray) -> list[np.ndarray]:
     pitch, of, index = score.pitch.astype(float), chords.of, np.arange(len(score))
     top, bass = pitch[chords.last], pitch[chords.first]
-    highest, lowest = 127.0 - held[:, ::-1].argmax(1), held.argmax(1).astype(float)
+    highest, lowest = _compass(held)
     is_top, is_bass = index == chords.last[of], index == chords.first[of]
     by_chord = [np.log2(chords.size), _contrast(np.log2(chords.size), 4), _contrast(np.log2(chords.size), 48)]
     by_chord += [np.log2(chords.size + 0.0) - _shift(np.log2(chords.size), by) for by in (-1, 1)]
@@ -104,11 +109,17 @@ def _voicing(score: Score, chords: Chords, held: np.ndarray) -> list[np.ndarray]
     ]
 
 
-def _lines(score: Score, chords: Chords) -> list[np.ndarray]:
-    """Each note against those just before and after it in its own staff."""
+def _upper_hand(score: Score, chords: Chords, held: np.ndarray) -> np.ndarray:
+    """Told from the notes and not from the file's tracks, so that a score is played alike however it was saved."""
+    highest, lowest = (np.array([_shift(edge, by) for by in (-1, 0, 1)]) for edge in _compass(held))
+    return score.pitch >= local_mean((highest.max(0) + lowest.min(0)) / 2, 2, 2)[chords.of]
+
+
+def _lines(score: Score, upper: np.ndarray) -> list[np.ndarray]:
+    """Each note against those just before and after it in its own hand."""
     columns = np.zeros((17, len(score)))
-    for staff in np.unique(score.staff):
-        notes = np.flatnonzero(score.staff == staff)
+    for hand in np.unique(upper):
+        notes = np.flatnonzero(upper == hand)
         pitch, length = score.pitch[notes].astype(float), _log(score.length[notes])
         places, first, of, size = np.unique(score.position[notes], True, True, True)
         last, gap = first + size - 1, np.diff(places, append=places[-1] + 4)
@@ -127,8 +138,7 @@ def _lines(score: Score, chords: Chords) -> list[np.ndarray]:
     by_key = np.lexsort((score.position, score.pitch))
     again = np.full(len(score), 16.0)
     again[by_key[:-1]] = np.where(np.diff(score.pitch[by_key]) == 0, np.diff(score.position[by_key]), 16)
-    upper = (score.staff == 0) * 2.0 - 1 if score.staff.any() else np.zeros(len(score))
-    return [*columns, upper, np.minimum(_log(again) - _log(score.length), 3) - 2]
+    return [*columns, upper * 2.0 - 1, np.minimum(_log(again) - _log(score.length), 3) - 2]
 
 
 def _rhythm(score: Score, chords: Chords) -> list[np.ndarray]:
@@ -211,7 +221,11 @@ class Features:
     def of(cls, score: Score) -> "Features":
         chords = Chords(score)
         held = _held(score, chords)
-        fixed = [*_voicing(score, chords, held), *_lines(score, chords), *_rhythm(score, chords)]
+        fixed = [
+            *_voicing(score, chords, held),
+            *_lines(score, _upper_hand(score, chords, held)),
+            *_rhythm(score, chords),
+        ]
         fixed += [*_metre(score, chords), *_harmony_and_form(score, chords, held), *_tempo(chords)]
         step = np.log2(np.maximum(chords.seconds, _SHORTEST_SECONDS))
         spans = [step, local_mean(step, 16, 16)]

@@ -12,9 +12,9 @@ from vocable.recipes.performance import aria_generation
 from vocable.recipes.performance.batches import history_of, spread_pedal
 from vocable.recipes.performance.config import Architecture, RenderConfig
 from vocable.recipes.performance.folder import NETWORKS, play
-from vocable.recipes.performance.generation import fields_of, read_score, sample_values
+from vocable.recipes.performance.generation import fields_of, interpret, read_score, sample_values
 from vocable.tokens import aria
-from vocable.tokens.expression import PEDAL, to_tokens
+from vocable.tokens.expression import PEDAL, VELOCITY, VELOCITY_UNIT, to_tokens
 
 
 def network(tokens="notes", window=24):
@@ -110,9 +110,7 @@ def test_the_encoders_windows_leave_no_seams():
     """On one repeated note, any jump in the states could only come from the windows."""
     model, index = network(window=32), np.arange(400)
     ones = np.ones(len(index))
-    score = replace(
-        make_score(), pitch=index * 0 + 60, velocity=ones, staff=index * 0, position=index * 3.0, length=3 * ones
-    )
+    score = replace(make_score(), pitch=index * 0 + 60, velocity=ones, position=index * 3.0, length=3 * ones)
     states = read_score(model, replace(score, onset=index / 2, duration=ones / 2))[120:200]
     assert states.diff(dim=0).abs().max() < 1e-3 * states.abs().max()
 
@@ -129,3 +127,14 @@ def test_the_controls_set_tempo_and_expression(tokens):
     assert spreads == pytest.approx([0, spreads[2] / 2, spreads[2]], rel=0.05) and spreads[2] > 2
     assert np.corrcoef(played(expression=0).onset, score.onset)[0, 1] > 0.99999
     assert midi_bytes(played(1, temperature=0)) == midi_bytes(played(2, temperature=0))
+
+
+def test_the_expected_contour_is_widened_to_the_samples_spread():
+    score, random = make_score(), np.random.default_rng(0)
+    expected, sampled = random.normal(0, 0.4, (len(score), 9)), random.normal(0, 0.6, (len(score), 5))
+    sampled[:, PEDAL] = 0
+    velocity = interpret(score, expected, sampled, RenderConfig(variation=0)).velocity
+    assert velocity.std() == pytest.approx(sampled[:, VELOCITY].std() * VELOCITY_UNIT, rel=0.02)
+    assert np.corrcoef(velocity, expected[:, VELOCITY])[0, 1] > 0.999
+    velocity = interpret(score, expected, sampled, RenderConfig(variation=1)).velocity
+    np.testing.assert_allclose(velocity, 64 + sampled[:, VELOCITY] * VELOCITY_UNIT, atol=0.5)

@@ -56,7 +56,7 @@ class RenderConfig(SamplingConfig):
     """Speed, as a multiple of the one that the model chooses."""
     expression: float = Field(1.0, ge=0, le=4)
     """Scales every departure from even playing."""
-    variation: float = Field(0.25, ge=0, le=1)
+    variation: float = Field(0.1, ge=0, le=1)
     """With note tokens: from the expected timing, velocity and articulation (0) to the sampled ones (1)."""
 
 

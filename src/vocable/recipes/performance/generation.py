@@ -14,9 +14,21 @@ from vocable.nn.sampling import sample
 from vocable.recipes.performance.config import RenderConfig
 from vocable.recipes.performance.layers import RecentCache
 from vocable.recipes.performance.model import HISTORY, NoteModel
-from vocable.tokens.expression import CLASSES, FIELDS, OFFSET, PEDAL, PEDAL_BITS, TIMING, VELOCITY, decode, from_tokens
+from vocable.tokens.expression import (
+    ARTICULATION,
+    CLASSES,
+    FIELDS,
+    OFFSET,
+    PEDAL,
+    PEDAL_BITS,
+    TIMING,
+    VELOCITY,
+    decode,
+    from_tokens,
+)
 from vocable.tokens.score_features import Chords, Features
 
+_MOST_GAIN = 2.0
 _OVERLAPS = 4
 _NOTES_PER_PASS = 4096
 
@@ -81,12 +93,17 @@ def sample_values(
 def interpret(score: Score, expected: np.ndarray, sampled: np.ndarray | None, config: RenderConfig) -> Playing:
     """Blend the encoder's expectation with a sample.
 
-    The expectation is closest to what pianists agree on; a sample has one pianist's freedoms. The spread of chords
-    and the pedal have no useful average, so they are the sample's own.
+    The expectation has the contour that pianists agree on, but an average is flatter than any of them. So it is widened
+    to the spread of the sample. The rolling of chords and the pedal have no useful average, and are the sample's own.
     """
     values = np.column_stack([expected[:, :PEDAL], (expected[:, PEDAL:-1] > 0.5) @ [1, 2, 4, 8]])
     if sampled is not None:
-        values += config.variation * (sampled - values)
+        has = fields_of(score)
+        for field in (TIMING, VELOCITY, ARTICULATION):
+            drawn, usual = sampled[has[:, field], field], values[has[:, field], field]
+            blend = usual + config.variation * (drawn - usual)
+            gain = np.clip(drawn.std() / max(blend.std(), 1e-6), 1, _MOST_GAIN)
+            values[has[:, field], field] = blend.mean() + gain * (blend - blend.mean())
         values[:, [OFFSET, PEDAL]] = sampled[:, [OFFSET, PEDAL]]
     return with_controls(score, values, float(np.clip(expected[:, -1].mean(), -3, 3)), config)
 
@@ -94,7 +111,7 @@ def interpret(score: Score, expected: np.ndarray, sampled: np.ndarray | None, co
 def with_controls(score: Score, values: np.ndarray, pace: float, config: RenderConfig) -> Playing:
     """Played at the user's tempo, and with their amount of expression."""
     values, even = values.copy(), np.zeros(PEDAL)
-    even[VELOCITY], even[-1] = values[:, VELOCITY].mean(), np.median(values[:, PEDAL - 1])
+    even[VELOCITY], even[ARTICULATION] = values[:, VELOCITY].mean(), np.median(values[:, ARTICULATION])
     values[:, :PEDAL] = even + config.expression * (values[:, :PEDAL] - even)
     values[:, OFFSET] *= 1 / max(config.expression, 1)  # Its scale is logarithmic: chords would fall apart.
     return decode(score, values, pace - float(np.log2(config.tempo)))

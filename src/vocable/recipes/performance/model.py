@@ -26,14 +26,29 @@ EXPECTED = 9
 HISTORY = 12
 """The latest value of those fields and bits, and whether the note just before had each of the four."""
 
-_WEIGHTS = (3.0, 0.3, 2.0, 1.0, 0.25, 0.25, 0.25, 0.25, 0.3)
+_WEIGHTS = (3.0, 0.3, 2.5, 2.0, 0.25, 0.25, 0.25, 0.25, 0.3)
+_FORGIVEN = 0.5
+"""Of a row's mean error. That is mostly one pianist's own level, which no score can tell."""
+
+
+def _errors(expected: torch.Tensor, targets: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+    """[EXPECTED]: sums over the known targets."""
+    known = (~targets.isnan()).flatten(0, 1).float()
+    misses = (expected.float() - targets.nan_to_num()).flatten(0, 1) * known
+    row, both = (positions.flatten() == 0).cumsum(0) - 1, torch.cat([misses, known], 1)
+    total, count = torch.zeros_like(both).index_add(0, row, both).index_select(0, row).chunk(2, 1)
+    misses = (misses - _FORGIVEN * total / count.clamp(min=1)) * known
+    return functional.huber_loss(misses, torch.zeros_like(misses), reduction="none").sum(0)
 
 
 def _sums(
-    expected: torch.Tensor, logits: torch.Tensor, targets: torch.Tensor, tokens: torch.Tensor, smoothing: float
+    expected: torch.Tensor,
+    logits: torch.Tensor,
+    targets: torch.Tensor,
+    tokens: torch.Tensor,
+    positions: torch.Tensor,
+    smoothing: float,
 ) -> dict[str, torch.Tensor]:
-    known = ~targets.isnan()
-    errors = functional.huber_loss(expected.float(), targets.nan_to_num(), reduction="none") * known
     token_losses = [
         functional.cross_entropy(
             logits[..., field, : len(PEDAL_BITS) if field == PEDAL else CLASSES].float().flatten(0, 1),
@@ -44,7 +59,7 @@ def _sums(
         )
         for field in range(len(FIELDS))
     ]
-    weighted = [total * weight for total, weight in zip(errors.sum((0, 1)), _WEIGHTS, strict=True)]
+    weighted = [total * weight for total, weight in zip(_errors(expected, targets, positions), _WEIGHTS, strict=True)]
     return {"expected_loss": torch.stack(weighted).sum(), "token_loss": torch.stack(token_losses).sum()}
 
 
@@ -95,10 +110,15 @@ class NoteModel(Model):
         return self.token_head(self.decoder_norm(hidden)).unflatten(-1, (len(FIELDS), CLASSES))
 
     def sums(
-        self, states: torch.Tensor, logits: torch.Tensor, targets: torch.Tensor, tokens: torch.Tensor
+        self,
+        states: torch.Tensor,
+        logits: torch.Tensor,
+        targets: torch.Tensor,
+        tokens: torch.Tensor,
+        positions: torch.Tensor,
     ) -> dict[str, torch.Tensor]:
         smoothing = self.label_smoothing if self.training else 0.0
-        return self._sums(self.expected_head(states), logits, targets, tokens, smoothing)
+        return self._sums(self.expected_head(states), logits, targets, tokens, positions, smoothing)
 
     def forward(
         self,
@@ -111,4 +131,4 @@ class NoteModel(Model):
     ) -> dict[str, torch.Tensor]:
         states = self.encode(features, packing.positions, quarters, packing=packing)
         logits = self.decode(states, history, self.decoder_angles(packing.positions), packing=packing)
-        return self.sums(states, logits, targets, tokens)
+        return self.sums(states, logits, targets, tokens, packing.positions)
