@@ -31,6 +31,7 @@ LISTS = {
     "spaces, blanks and comments": b"# my pieces\n\n 0.mid | 0-0.mid \n\n1.mid|1-0.mid|\n",
     "commas and quotes": b'"0.mid","0-0.mid"\n"1.mid,1-0.mid"\n',
     "a header, the other way round": b"Performance\tScore\n0-0.mid\t0.mid\n1-0.mid\t1.mid\n",
+    "further columns": b"composer;score;performance;year\nus;0.mid;0-0.mid;2001\n;1.mid;1-0.mid;\n",
     "backslashes and letter case": b".\\0.mid|.\\0-0.MID\n1.mid|1-0.mid\n",
 }
 
@@ -48,9 +49,18 @@ def test_check_names_each_problem_and_train_refuses(tmp_path, cli):
     table = tmp_path / "1-0.align.tsv"
     table.write_text("".join(table.read_text().splitlines(True)[:12]))
     pairs.write_text(pairs.read_text() + "0.mid|0-0.mid\n0.mid\n0.mid|lost.mid\n0.mid|text.mid\n2.mid|0-0.mid\n")
+    pairs.write_text(pairs.read_text() + "2-0.mid|2.mid\n")
     outcome = cli("check", "performance", pairs, "--json")
     found = {int(it["where"].rpartition(":")[2]): (it["severity"], it["message"]) for it in outcome.json["problems"]}
-    expected = {2: "are aligned", 4: "used once", 5: "1 field", 6: "lost.mid", 7: "not a MIDI", 8: "does not fit"}
+    expected = {
+        2: "are aligned",
+        4: "used once",
+        5: "1 field",
+        6: "lost.mid",
+        7: "not a MIDI",
+        8: "does not fit",
+        9: "score first",
+    }
     assert (outcome.code, outcome.json["records"], found.keys()) == (2, 2, expected.keys())
     for line, words in expected.items():
         assert words in found[line][1]

@@ -84,8 +84,10 @@ def _listed(path: Path, report: Report) -> Iterator[tuple[str, Path, Path]]:
         raise UserError(f"{path} is not a list of pairs. Give a text file with a `score.mid|performance.mid` a line.")
     finder, order, seen = AudioFinder([path.parent]), 1, dict[tuple[Path, ...], str]()
     for where, cells in _rows(path, report):
+        if len(named := [cell for cell in cells if _MIDI_NAME.search(cell)]) == 2:
+            cells = named  # Further columns, such as the composer's, are passed over.
         if not seen and not any(_MIDI_NAME.search(cell) or finder.finds(cell) for cell in cells):
-            heads = [cell.lower() for cell in cells]
+            heads = [cell.lower() for cell in cells if len(cells) == 2 or re.search("score|perf", cell.lower())]
             if len(heads) == 2 and any("score" in head for head in heads):
                 order = 1 if "score" in heads[0] else -1
             else:
@@ -159,7 +161,9 @@ def _open(where: str, written: Path, played: Path, report: Report) -> tuple[Scor
 
     score, performance = read_midi(written, doubt), read_midi(played, doubt)
     if not is_quantized(score):
-        doubt(f"{written} does not look quantized. Is the score first on the line, and the performance second?")
+        if is_quantized(performance):
+            raise UserError(f"{played.name} is quantized and {written.name} is not. Put the score first on the line.")
+        doubt(f"{written} does not look quantized. A score has its notes exactly on their beats.")
     if os.path.isfile(supplied := played.with_suffix(".align.tsv")):
         return score, performance, read_alignment(supplied, score, performance, report)
     if len(performance) * len(np.unique(score.position)) > MOST_CELLS:
