@@ -36,6 +36,8 @@ def test_voxinstructs_lines_and_their_looser_forms(tmp_path):
         'a|ann|Well, "yes".\nb|3|Café',
         'Name|Speaker|Text\na|ann|Well, "yes".\nb|3|Café',
         'Prompts\ntext,voice,id\n"Well, ""yes"".",ann,a\n,,\nCafé,3,b\n',
+        'name,speaker,text\na,ann,"Well,\n\n""yes""."\nb,3,Cafe\u0301',
+        '// x\n{"id": "a", "voice": "ann", "text": "Well,\xa0\\"yes\\"."}\n{"id": "b", "voice": 3, "text": "Café"}',
         'name;speaker;text\na;ann;"Well, ""yes""."\nb;3;Café',
         '{"id": "a", "speaker": "ann", "text": "Well, \\"yes\\"."}\n\n{"name": "b", "speaker": 3, "text": "Café"}',
         '[\n {\n"id": "a", "speaker": "ann",\n "text": "Well, \\"yes\\"."},{"id": "b", "voice": 3, "text": "Café"}]',

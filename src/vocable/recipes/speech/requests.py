@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vocable.console import warn
-from vocable.data.readers.cells import is_quoted, split_cells, unquote
+from vocable.data.readers.cells import is_quoted, opens_quote, split_cells, unquote
+from vocable.data.readers.rows import clean_text
 from vocable.data.text_files import FENCE, read_lines
 from vocable.errors import UserError
 
@@ -53,9 +54,24 @@ def _json_rows(lines: Lines, keys: Sequence[str], path: Path) -> Rows:
         yield number, ["" if row.get(key) is None else str(row[key]).strip() for key in keys]
 
 
+def _joined(lines: Lines, separator: str) -> Iterator[tuple[int, str]]:
+    """A quoted cell may hold line breaks. A quote that no later line closes at a cell's end is the user's own."""
+    place = 0
+    while place < len(lines):
+        (number, line), place = lines[place], place + 1
+        whole = line
+        for end in range(place, len(lines)) if opens_quote(split_cells(line, separator)) else ():
+            whole += "\n" + lines[end][1]
+            if lines[end][1].count('"') % 2:
+                if any("\n" in cell and is_quoted(cell) for cell in split_cells(whole, separator)):
+                    line, place = whole, end + 1
+                break
+        yield number, line
+
+
 def _table_rows(lines: Lines, separator: str, keys: Sequence[str], path: Path) -> Rows:
     header = [_key(cell) for cell in lines[0][1].split(separator)]
-    for number, line in lines[1:]:
+    for number, line in _joined(lines[1:], separator):
         cells = split_cells(line, separator, len(header))
         if "".join(cells[len(header) :]).strip():
             raise UserError(f"{path}:{number}: more cells than the header has. Put quotes around the {keys[2]}.")
@@ -82,8 +98,9 @@ def _barred_rows(lines: Lines, keys: Sequence[str], path: Path) -> Rows:
 
 def _rows(lines: Lines, keys: Sequence[str], path: Path) -> Rows:
     """The four cells of each request, in the order of `keys`."""
-    if re.match(r'\s*\[?\s*\{\s*"', "".join(line for _, line in lines[:3])):
-        return _json_rows(lines, keys, path)
+    uncommented = [(number, line) for number, line in lines if not line.lstrip().startswith(("#", "//"))]
+    if re.match(r'\s*\[?\s*\{\s*"', "".join(line for _, line in uncommented[:3])):
+        return _json_rows(uncommented, keys, path)
     for skipped, (_, line) in enumerate(lines[:3]):
         for separator in "|\t,;":
             header = [_key(cell) for cell in line.split(separator)]
@@ -114,7 +131,7 @@ def read_requests(path: Path, arguments: Sequence[str]) -> list[ListedRequest]:
         where = f"{path}:{number}"
         name = re.sub(r'[\x00-\x1f/\\:*?"<>|\ud800-\udfff]', "_", name.removesuffix(".wav"))
         name = name or f"{len(requests) + 1:04}"
-        if not text:
+        if not (text := clean_text(text, f"{where}: the {keys[2]}")):
             raise UserError(f"{where}: the {keys[2]} is empty. Each request has {'|'.join(keys)}.")
         if len(name.encode()) > _LONGEST_NAME_BYTES:
             raise UserError(f"{where}: the name is too long for a file. Each request has {'|'.join(keys)}.")
