@@ -20,6 +20,7 @@ BENCHMARKS = [
     "orpheus-train",
     "voxinstruct-train",
     "performance-train",
+    "phoneme-train",
     "csm-generate",
     "orpheus-generate",
     "csm-memory",

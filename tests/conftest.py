@@ -66,6 +66,14 @@ def piano_pairs(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def rhyme(tmp_path_factory):
+    """Four utterances in br-phono's notation, said 160 times in all. Do not change the file."""
+    from tests.support.phonemes import write_rhyme
+
+    return write_rhyme(tmp_path_factory.mktemp("rhyme") / "rhyme.txt")
+
+
+@pytest.fixture(scope="session")
 def mimi_folder(tmp_path_factory):
     """A tiny random Mimi in the published layout, with 4 codebooks of 64."""
     from tests.support.speech import tiny_mimi

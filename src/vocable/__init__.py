@@ -3,7 +3,7 @@
 Only the names exported here are public.
 """
 
-from vocable.api import check, demo, evaluate, export, generate, load, prepare, report, serve, train
+from vocable.api import check, demo, evaluate, export, generate, load, prepare, report, segment, serve, train
 from vocable.errors import RunError, UserError, VocableError
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "load",
     "prepare",
     "report",
+    "segment",
     "serve",
     "train",
 ]

@@ -102,6 +102,18 @@ def export(
     return export_model(fspath(model), _path(out), format, dtype, adapter, None if base is None else fspath(base), push)
 
 
+def segment(
+    model: AnyPath,
+    data: AnyPath,
+    *,
+    out: AnyPath | None = None,
+    device: str = "auto",
+    settings: SettingsArgument = None,
+) -> Any:
+    """Cut each utterance of `data` into words, with a phoneme model. The result has `lines` and `summary()`."""
+    return load(model, device=device).segment(fspath(data), out=out, settings=settings)
+
+
 def report(*runs: AnyPath, out: AnyPath | None = None, csv: bool = False) -> dict[str, Any]:
     """Write one HTML page of a run, by default its own report.html, or one that compares several.
 

@@ -143,7 +143,8 @@ def generate(
     loaded = api.load(model, device=device)
     taken = [name for name in flags if name in inspect.signature(loaded.generate).parameters]
     if refused := [name for name in _given(**flags) if name not in taken]:
-        raise UserError(f"{model} does not take --{refused[0]}. It takes: {', '.join(f'--{name}' for name in taken)}.")
+        advice = f"It takes: {', '.join(f'--{name}' for name in taken)}." if taken else "Leave it out."
+        raise UserError(f"{model} does not take --{refused[0]}. {advice}")
     sampling = _given(seed=seed, temperature=temperature, top_k=top_k, top_p=top_p)
     result = loaded.generate(**merge(section, layer, _given(**flags), sampling))
     result.save(out)
@@ -163,6 +164,20 @@ def export(
 ) -> None:
     """Write a model for another library, then reload it and compare its logits."""
     print_result(api.export(model, out=out, format=format, dtype=dtype, adapter=adapter, base=base, push=push), as_json)
+
+
+@app.command()
+def segment(
+    model: Model,
+    data: Data,
+    out: Annotated[str, typer.Option(metavar="FILE", help="Gets a line for each utterance, in the data's notation.")],
+    settings: Settings = None,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Cut utterances of phonemes into words, with no labels."""
+    result = api.segment(model, data, out=out, device=device, settings=parse_assignments(settings or []))
+    print_result({"out": out, **result.summary()}, as_json)
 
 
 @app.command()

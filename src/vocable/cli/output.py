@@ -19,7 +19,9 @@ def _finite(value: Any) -> Any:
 
 def _lines(result: Mapping[str, Any], indent: str = "") -> Iterator[str]:
     for name, value in result.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and "f1" in value:
+            yield f"{indent}{name}: " + ", ".join(_lines(value))
+        elif isinstance(value, Mapping):
             yield f"{indent}{name}:"
             yield from _lines(value, indent + "  ")
         elif isinstance(value, list | tuple):

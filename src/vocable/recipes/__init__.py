@@ -13,6 +13,7 @@ RECIPES = {
     "orpheus": "vocable.recipes.orpheus.recipe:OrpheusRecipe",
     "voxinstruct": "vocable.recipes.voxinstruct.recipe:VoxInstructRecipe",
     "performance": "vocable.recipes.performance.recipe:PerformanceRecipe",
+    "phoneme": "vocable.recipes.phoneme.recipe:PhonemeRecipe",
 }
 
 

@@ -41,6 +41,16 @@ class LoadedModel(ABC):
     def evaluate(self, data: str | PathLike[str], *, settings: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Losses and scores on a file, a folder or a store."""
 
+    def segment(
+        self,
+        data: str | PathLike[str],
+        *,
+        out: str | PathLike[str] | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """The result has `lines`, `save(path)` and `summary()`."""
+        raise UserError("Only a model of the phoneme recipe finds words. Train one with `vocable train phoneme`.")
+
 
 class Recipe(ABC):
     name: ClassVar[str]

@@ -56,6 +56,10 @@ class Utterances:
         offsets = np.concatenate([[0], np.cumsum(self.lengths[rows])])
         return Utterances(self.symbols, self.phonemes[self.positions(rows)], offsets)
 
+    def equals(self, other: "Utterances") -> bool:
+        same = np.array_equal(self.phonemes, other.phonemes) and np.array_equal(self.offsets, other.offsets)
+        return same and self.symbols == other.symbols
+
     def counts(self) -> dict[str, int]:
         """Of the symbols that occur, most frequent first."""
         counts = zip(self.symbols, np.bincount(self.phonemes, minlength=len(self.symbols)).tolist(), strict=True)

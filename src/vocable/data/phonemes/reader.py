@@ -15,7 +15,7 @@ from vocable.data.phonemes.espeak import phonemize
 from vocable.data.phonemes.tables import Report, Row, plain, read_rows
 from vocable.data.problems import Problem, Tally, title_line
 from vocable.data.readers.folder import walk
-from vocable.data.readers.locate import locate, of_split, saved_data_set, split_of
+from vocable.data.readers.locate import local_data, locate, of_split, saved_data_set, split_of
 from vocable.data.store import is_store
 from vocable.data.text_files import FENCE, read_lines
 from vocable.errors import UserError
@@ -24,7 +24,7 @@ _PHONEME_COLUMNS = ("ipa_transcription", "phonemized_utterance", "phonemes", "tr
 _TEXT_COLUMNS = ("processed_gloss", "text", "gloss", "sentence", "utterance")
 _AGE, _IS_CHILD, _ROLE = "target_child_age", "is_child", "speaker_role"
 _NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
-_DATA_FILE = re.compile(r"(?!readme|licen[cs]e|\.).*\.(txt|[ct]sv|jsonl|parquet|arrow)(\.gz)?", re.IGNORECASE)
+DATA_FILE = re.compile(r"(?!readme|licen[cs]e|\.).*\.(txt|[ct]sv|jsonl|parquet|arrow)(\.gz)?", re.IGNORECASE)
 _SAMPLE_LINES = 2000
 
 Line = tuple[str, str]
@@ -43,7 +43,7 @@ class Expected:
 def _files_in(root: Path) -> list[Path]:
     found: list[Path] = []
     for folder, names in walk(root):
-        found += saved_data_set(folder) or [folder / name for name in sorted(names) if _DATA_FILE.fullmatch(name)]
+        found += saved_data_set(folder) or [folder / name for name in sorted(names) if DATA_FILE.fullmatch(name)]
         if found and folder == root:
             break
     return [path.relative_to(root) for path in found]
@@ -59,6 +59,14 @@ def data_files(data: str) -> list[Path]:
         raise UserError(f"{data} has several parts. Name one, such as {data.removesuffix(f':{split}')}/{parts[0]}.")
     note(f"Reading {root / names[0]}" + (f" and {len(names) - 1} more file(s)." if names[1:] else "."))
     return [root / name for name in names]
+
+
+def local_files(data: str) -> list[Path]:
+    """The files here that `data` may be read from, which no output may replace."""
+    root, _ = local_data(data)
+    if root is None:
+        return []
+    return [root / name for name in _files_in(root)] if root.is_dir() else [root]
 
 
 def validation_split(data: str) -> str | None:

@@ -17,8 +17,9 @@ from vocable.recipes.phoneme.batches import StreamRows, subsampled_rows
 from vocable.recipes.phoneme.config import MOST_HELD_OUT, PhonemeDataConfig, PhonemeSettings
 from vocable.recipes.phoneme.folder import Description, ModelFolder, read_tokenizer
 from vocable.recipes.phoneme.model import scratch_config
+from vocable.recipes.phoneme.pair_scores import pair_sets
 from vocable.recipes.phoneme.stage import PhonemeStage
-from vocable.recipes.phoneme.stream import Layout
+from vocable.recipes.phoneme.stream import Layout, check_known
 from vocable.recipes.sources import MAIN, check_mix_names
 from vocable.tokens.phonemes import PhonemeTokenizer
 
@@ -67,18 +68,9 @@ def _new_tokenizer(corpora: _Corpora, min_count: int) -> PhonemeTokenizer:
     return PhonemeTokenizer.build(counts, min_count)
 
 
-def _check_rows(name: str, rows: StreamRows, layout: Layout) -> None:
-    unknown = int((rows.stream.tokens == layout.tokenizer.unknown).sum())
-    share = unknown / len(rows.stream.places)
-    if share > 0.5:
-        raise UserError(
-            f"The tokenizer does not know {share:.0%} of the {name} data's phonemes. See them with `vocable check`; "
-            "then set data.format, lower model.min_count, or use a tokenizer that was made for this data."
-        )
-    if unknown:
-        (warn if share > 0.01 else note)(f"{unknown:,} phoneme(s) of the {name} data ({share:.2%}) become UNK.")
-    if rows.join == "none" and (long := int((np.diff(rows.stream.bounds) > layout.length).sum())):
-        note(f"{long:,} utterance(s) of the {name} data are over data.length={layout.length}, and take several rows.")
+def _note_long_rows(name: str, rows: StreamRows, length: int) -> None:
+    if rows.join == "none" and (long := int((np.diff(rows.stream.bounds) > length).sum())):
+        note(f"{long:,} utterance(s) of the {name} data are over data.length={length}, and take several rows.")
 
 
 def _takes_our_attention(lm_config: Any, base: ModelFolder | None) -> bool:
@@ -120,17 +112,22 @@ def build_stage(settings: PhonemeSettings, ranks: Ranks) -> PhonemeStage:
         for name, corpus in corpora.train.items()
     }
     for name, found in rows.items():
-        _check_rows(name, found, layout)
+        check_known(corpora.train[name].utterances, tokenizer, f"the {name} data")
+        _note_long_rows(name, found, layout.length)
+    if corpora.valid is not None:
+        check_known(corpora.valid.utterances, tokenizer, "the validation data")
     language = data.phonemize or (base.description.language if base else None)
+    description = Description(layout, main.notation, language, settings.evaluate)
     stage = PhonemeStage(
-        Description(layout, main.notation, language, settings.evaluate),
+        description,
         lm_config,
         rows,
         corpora.valid,
         data,
+        pairs=ranks.first(lambda: pair_sets(description, settings.evaluate, data.skip_bad)),
         our_attention=ranks.first(lambda: _takes_our_attention(lm_config, base)),
         load_base=base.load_lm if base else None,
     )
-    if (settings.train.select or "").removeprefix("valid/") in stage.gold_scores:
+    if settings.train.selected in stage.gold_scores:
         warn(f"train.select={settings.train.select} uses gold word boundaries: this model's results are supervised.")
     return stage

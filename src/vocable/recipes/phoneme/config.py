@@ -13,7 +13,7 @@ from vocable.recipes.base import Settings
 
 Join = Literal["static", "dynamic", "none"]
 Cue = Literal["entropy", "loss", "rank", "ubp", "entropy_increase", "loss_increase", "rank_increase", "ubp_increase"]
-Method = Literal["combined", "cues", "lexicon", "vote", Cue]
+Method = Literal["combined", "cues", "lexicon", Cue, "vote", "vote_peak"]
 
 MOST_HELD_OUT = 10_000
 
@@ -82,6 +82,8 @@ class ScoringConfig(Config):
     """Segment only the utterances that hold the first so many phonemes. In training, 50,000 by default."""
     pairs: list[str] = []
     """Files or folders of minimal pairs: BLiMP, Zorro or BabySLM."""
+    pair_language: str | None = None
+    """An espeak-ng language, for pairs in spelling. By default that of `data.phonemize` in training."""
     pair_score: Literal["sum", "mean"] | None = None
     """Of the tokens' log-probabilities. By default the mean for BabySLM, and the sum for the others."""
 
@@ -94,7 +96,7 @@ class ScoringConfig(Config):
 class EvaluateRequest(ScoringConfig):
     data: ReadingConfig = ReadingConfig()
     dev: str | None = None
-    """Other data with word boundaries, on which cutoffs are tuned. Without it there are no threshold scores."""
+    """Other data with word boundaries, on which cutoffs are tuned. By default, a tenth of the data."""
     probe: bool = True
     cues_csv: str | None = None
     """A file for each token's cue values."""
@@ -105,7 +107,7 @@ class EvaluateRequest(ScoringConfig):
 
 
 class SegmentRequest(Config):
-    data: ReadingConfig = ReadingConfig(remove_child_utterances=False)
+    data: ReadingConfig = ReadingConfig()
     method: Method = "combined"
     dev: str | None = None
     """Supervised: cut where a single cue, or the vote, is above cutoffs tuned on this data's word boundaries."""

@@ -1,27 +1,54 @@
 """The phoneme recipe as the engine sees it."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from vocable.data.config import DataConfig
 from vocable.data.phonemes.corpus import PhonemeCorpus
-from vocable.engine.stage import Batch, Evaluation, Rows, Stage
+from vocable.data.phonemes.notation import render
+from vocable.data.phonemes.pairs import PairSet
+from vocable.engine.stage import Batch, Evaluation, Media, Rows, Stage
+from vocable.metrics.segmentation import score_segmentation
 from vocable.nn.backbone import random_lm
+from vocable.recipes.phoneme.analysis import Analysis
 from vocable.recipes.phoneme.batches import StreamRows
+from vocable.recipes.phoneme.cue_views import plot_cues
 from vocable.recipes.phoneme.folder import Description, write_folder
 from vocable.recipes.phoneme.model import PhonemeModel
+from vocable.recipes.phoneme.pair_scores import score_pairs
 from vocable.recipes.sources import VALID, make_source
+from vocable.reporting import REFERENCES
+
+_CUES, _KINDS = ("ubp", "entropy"), ("boundary", "token")
+_SEGMENTED = 50_000
+_SHOWN = 20
+
+
+def _samples(analysis: Analysis, gold: np.ndarray | None) -> dict[str, Media]:
+    def text(starts: np.ndarray) -> str:
+        return "".join(
+            render(words, "characters") + "\n" for words in islice(analysis.utterances.words(starts), _SHOWN)
+        )
+
+    typical = int(np.abs(analysis.utterances.lengths[:_SHOWN] - 20).argmin())
+    return {
+        "words.txt": text(analysis.segment("ubp")),
+        f"{REFERENCES}/words.txt": "Validation utterances, cut at the peaks of UBP",
+        **({} if gold is None else {f"{REFERENCES}/words.gold.txt": text(gold)}),
+        "cues.svg": plot_cues(analysis, typical, gold),
+        f"{REFERENCES}/cues.txt": "The cues of one utterance",
+    }
 
 
 class PhonemeStage(Stage):
     terms = {"token_loss": 1.0}
     evaluate_first = True
-    gold_scores = ()
-    scores = ("perplexity",)
 
     def __init__(
         self,
@@ -31,6 +58,7 @@ class PhonemeStage(Stage):
         valid: PhonemeCorpus | None,
         data: DataConfig,
         *,
+        pairs: Sequence[PairSet] = (),
         our_attention: bool = True,
         load_base: Callable[[], Any] | None = None,
     ) -> None:
@@ -45,6 +73,16 @@ class PhonemeStage(Stage):
         self.valid = sources.pop(VALID, None)
         self.train = list(sources.values())
 
+        scoring, self._pairs = description.scoring, pairs
+        self._segmented = None
+        if valid is not None and scoring.segmentation and not layout.word_boundaries:
+            shown = valid.take(np.arange(min(_SHOWN, len(valid))))
+            self._segmented = valid.head(scoring.segmentation_subsample or _SEGMENTED) if valid.has_words else shown
+        has_gold = self._segmented is not None and self._segmented.has_words
+        self.gold_scores = [f"{cue}_{kind}_f1" for cue in _CUES for kind in _KINDS] if has_gold else []
+        self.maximized = [*self.gold_scores, *(f"pairs/{found.name}" for found in pairs)]
+        self.scores = [*(("perplexity", "bits_per_token") if valid is not None else ()), *self.maximized]
+
     def build_model(self, weights: bool) -> PhonemeModel:
         lm = self._load_base() if weights and self._load_base else random_lm(self._lm_config)
         return PhonemeModel(lm, self._our_attention)
@@ -53,7 +91,21 @@ class PhonemeStage(Stage):
         return self._rows[rows.source.name].collate(rows.indices, rows.seed, rows.epoch, rows.size)
 
     def evaluate(self, model: Any, losses: Mapping[str, float], device: torch.device) -> Evaluation:
-        return Evaluation({"perplexity": math.exp(losses["loss"])})
+        layout, scoring = self._description.layout, self._description.scoring
+        scores = {
+            f"pairs/{found.name}": score_pairs(model, layout, found, scoring)["accuracy"] for found in self._pairs
+        }
+        if "loss" in losses:
+            loss = losses["loss"]
+            scores = {"perplexity": math.exp(min(loss, 700)), "bits_per_token": loss / math.log(2), **scores}
+        if (corpus := self._segmented) is None:
+            return Evaluation(scores)
+        analysis = Analysis.of(model, layout, corpus.utterances, scoring.stride)
+        gold = corpus.word_starts if corpus.has_words else None
+        for cue in _CUES if gold is not None else ():
+            found = score_segmentation(corpus.utterances, analysis.segment(cue), corpus.word_starts)
+            scores |= {f"{cue}_{kind}_f1": found[kind]["f1"] or 0.0 for kind in _KINDS}
+        return Evaluation(scores, _samples(analysis, gold))
 
     def save_model(self, model: Any, folder: Path) -> None:
         write_folder(folder, model.lm, self._description)

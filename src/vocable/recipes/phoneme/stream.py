@@ -4,8 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vocable.console import note, warn
 from vocable.data.phonemes.corpus import PhonemeCorpus, Utterances
+from vocable.errors import UserError
 from vocable.tokens.phonemes import PhonemeTokenizer
+
+_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,28 @@ class Stream:
     @property
     def targets(self) -> int:
         return len(self.tokens) - 1
+
+    def unknown_rate(self, tokenizer: PhonemeTokenizer) -> float:
+        """The share of phonemes that became UNK."""
+        return float((self.tokens == tokenizer.unknown).sum() / len(self.places))
+
+
+def check_known(utterances: Utterances, tokenizer: PhonemeTokenizer, name: str) -> None:
+    """Say which symbols the model will read as others, or not at all. Refuse data that it mostly cannot read."""
+    counts = utterances.counts()
+    variants = tokenizer.variants(list(counts))
+    if variants:
+        note(f"In {name}, reading " + ", ".join(f"{given} as {known}" for given, known in variants.items()) + ".")
+    unknown = [symbol for symbol in counts if symbol not in tokenizer.phonemes and symbol not in variants]
+    share = sum(counts[symbol] for symbol in unknown) / len(utterances.phonemes)
+    listing = " ".join(unknown[:_SHOWN]) + " ..." * (len(unknown) > _SHOWN)
+    if share > 0.5:
+        raise UserError(
+            f"The tokenizer does not know {share:.0%} of the phonemes in {name}: {listing}\n"
+            "Set data.format or data.phonemize, lower model.min_count, or use a model that was made for such data."
+        )
+    if unknown:
+        (warn if share > 0.01 else note)(f"{share:.2%} of the phonemes in {name} become UNK: {listing}")
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,15 @@
 """Running a model over a stream of any length: a window of the trained context slides on, and scores its new tokens."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
+from vocable.console import progress
 from vocable.data.phonemes.corpus import runs
+from vocable.recipes.phoneme.cues import Predictions
 from vocable.recipes.phoneme.model import PhonemeModel
 from vocable.recipes.phoneme.stream import Layout, Stream
 
@@ -27,8 +30,10 @@ def batch_rows(device: torch.device, width: int) -> int:
     return max(1, _BATCH_POSITIONS.get(device.type, 8192) // width)
 
 
-def windows(stream: Stream, layout: Layout, stride: int, device: torch.device) -> Iterator[Windows]:
-    """Each target is scored once. If the model never saw utterances joined, no window crosses from one to the next."""
+def windows(
+    stream: Stream, layout: Layout, stride: int, device: torch.device, only: np.ndarray | None = None
+) -> Iterator[Windows]:
+    """Each place is scored once, or `only` some. Windows cross utterances only if the model's training rows did."""
     length, stride = layout.length, min(stride, layout.length)
     edges = stream.bounds[[0, -1]] if layout.joined else stream.bounds
     counts = 1 + -(-np.maximum(np.diff(edges) - length, 0) // stride)
@@ -36,14 +41,17 @@ def windows(stream: Stream, layout: Layout, stride: int, device: torch.device) -
     number = runs(np.zeros_like(counts), counts)
     ends = np.minimum(low + length + number * stride, high)
     starts, news = np.maximum(low, ends - length), np.where(number, low + length + (number - 1) * stride, low)
+    wanted = np.ones(len(stream.tokens), bool) if only is None else np.isin(np.arange(len(stream.tokens)), only)
     order = np.argsort(starts - ends, kind="stable")
+    order = order[np.logical_or.reduceat(wanted, news)[order]]
     while len(order):
         width = int(ends[order[0]] - starts[order[0]])
         rows, order = np.split(order, [batch_rows(device, width)])
         places = starts[rows, None] + np.arange(width)
         real = places < ends[rows, None]
-        scored = np.flatnonzero(real & (places >= news[rows, None]))
-        ids = torch.from_numpy(stream.tokens[np.where(real, places, 0)]).long()
+        places = np.where(real, places, 0)
+        scored = np.flatnonzero(real & (places >= news[rows, None]) & wanted[places])
+        ids = torch.from_numpy(stream.tokens[places]).long()
         yield Windows(ids.to(device), torch.from_numpy(scored).to(device), places.ravel()[scored])
 
 
@@ -51,27 +59,16 @@ def device_of(model: PhonemeModel) -> torch.device:
     return next(model.parameters()).device
 
 
-@dataclass(frozen=True)
-class Predictions:
-    """For each target of a stream, from the model's distribution given the tokens before it."""
-
-    entropy: np.ndarray
-    """In nats."""
-    loss: np.ndarray
-    """In nats."""
-    rank: np.ndarray
-    """log2 of the token's rank, where the likeliest has rank 1."""
-    ubp: np.ndarray
-    """The probability of UTT_BOUNDARY."""
-
-
 @torch.no_grad()
-def predict(model: PhonemeModel, stream: Stream, layout: Layout, stride: int) -> Predictions:
-    device, values = device_of(model), np.empty((4, stream.targets))
-    for batch in windows(stream, layout, stride, device):
-        logs = model.logits(batch.ids).flatten(0, 1)[batch.scored].log_softmax(-1)
-        own = logs.gather(1, torch.from_numpy(stream.tokens[batch.places + 1]).long().to(device)[:, None])
-        entropy, rank = -(logs.exp() * logs).sum(1), (1 + (logs > own).sum(1)).log2()
-        found = [entropy, -own[:, 0], rank, logs[:, layout.tokenizer.utterance_boundary].exp()]
-        values[:, batch.places] = torch.stack(found).cpu().numpy()
-    return Predictions(*values)
+def predict(model: PhonemeModel, stream: Stream, layout: Layout, stride: int, title: str | None = None) -> Predictions:
+    """With a `title`, it shows its progress."""
+    device, values, done = device_of(model), np.empty((4, stream.targets), np.float32), 0
+    with progress(title, stream.targets) if title else nullcontext(lambda _: None) as update:
+        for batch in windows(stream, layout, stride, device):
+            logs = model.logits(batch.ids).flatten(0, 1)[batch.scored].log_softmax(-1)
+            own = logs.gather(1, torch.from_numpy(stream.tokens[batch.places + 1]).long().to(device)[:, None])
+            entropy, rank = -(logs.exp() * logs).sum(1), (1 + (logs > own).sum(1)).log2()
+            found = [entropy, -own[:, 0], rank, logs[:, layout.tokenizer.utterance_boundary].exp()]
+            values[:, batch.places] = torch.stack(found).cpu().numpy()
+            update(done := done + len(batch.places))
+    return Predictions(*values.astype(np.float64))

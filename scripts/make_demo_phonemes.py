@@ -1,0 +1,60 @@
+"""Make the phoneme demo's sentences: talk to a small child, drawn from a little grammar and phonemized by espeak-ng.
+
+Run it from the repository's root, with espeak-ng and the `phonemize` extra installed.
+"""
+
+import random
+import re
+from pathlib import Path
+
+from vocable.data.phonemes.espeak import phonemize
+
+PATH = Path("src/vocable/demo_data/phonemes/sentences.txt")
+SENTENCES = 1500
+GRAMMAR = {
+    "S": "{call} {say}|{say}|{say} {tail}|{ask}|{call} {ask}|{ask} {tail}|{short}",
+    "say": "{who} can {act}|look at {it}|{act}|this is {it}|{it} is {kind}|{who} will {act}|here comes {it}|"
+    "{it} is {place}|we need {food}|let me {act}|{who} found {it}|what a {kind} {thing}",
+    "ask": "where is {it}|can you {act}|do you want {food}|is that {it}|shall we {act}|who has {it}|is {it} {kind}|"
+    "did {who} {act}|would you like {food}|what is {place}",
+    "short": "{it}|{call}|{food}|{kind}|{name}|{move}|very {kind}|{thing}",
+    "act": "{verb} {it}|{move}|{verb} it|put {it} {place}|eat {food}|{move} with {name}|give {name} {it}|help {name}",
+    "it": "{det} {thing}|{det} {kind} {thing}",
+    "place": "{in} {det} {spot}|here|outside|over there|upstairs",
+    "food": "some {meal}|more {meal}|{meal}|your {meal}",
+    "who": "you|we|{name}|I|{det} {animal}|she|he|they",
+    "thing": "{animal}|{toy}",
+    "call": "look|oh|now|yes|no|okay|well|listen|good|hello",
+    "tail": "now|today|again|please|too|{name}|first|later",
+    "det": "the|your|that|my|this|our|his|her",
+    "in": "in|on|under|behind|near|by",
+    "name": "mommy|daddy|grandma|Ben|Ada|Lucy|Tom|grandpa",
+    "verb": "see|find|get|hold|wash|bring|push|catch|draw|take|hide|touch|carry|throw|keep|shake|tickle|follow",
+    "move": "jump|sleep|sing|dance|run|walk|swim|play|read|climb|wave|laugh|whisper",
+    "kind": "big|little|red|blue|soft|wet|happy|yellow|green|funny|warm|tired|noisy|clean|dirty|heavy|purple|new",
+    "animal": "dog|cat|duck|bear|bird|fish|rabbit|horse|monkey|sheep|frog|cow|mouse|tiger|spider|elephant|turtle|goat",
+    "toy": "ball|book|cup|shoe|hat|train|spoon|truck|blanket|boat|sock|drum|balloon|flower|kite|pencil|jacket|puzzle",
+    "spot": "box|bed|table|chair|garden|bath|floor|door|kitchen|window|tree|basket|pillow",
+    "meal": "milk|juice|bread|cheese|water|soup|rice|toast|banana|cake|yogurt|pasta|butter|honey",
+}
+
+
+def expand(name, draw):
+    """Earlier words of a list are the more frequent, as in real talk."""
+    options = GRAMMAR[name].split("|")
+    [choice] = draw.choices(options, [1 / (rank + 3) for rank in range(len(options))])
+    return re.sub(r"\{(\w+)\}", lambda slot: expand(slot[1], draw), choice)
+
+
+def main():
+    draw = random.Random(0)
+    sentences = [expand("S", draw).split() for _ in range(SENTENCES)]
+    words = sorted({word for sentence in sentences for word in sentence})
+    # A word at a time, since espeak-ng joins some short ones.
+    sounds = dict(zip(words, phonemize(words, "en-us"), strict=True)) | {"a": "ə ;eword"}
+    lines = (" ".join(" ".join(map(sounds.get, sentence)).split()) for sentence in sentences)
+    PATH.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""A phoneme model as an ordinary causal language model of transformers."""
+
+from pathlib import Path
+
+import torch
+
+from vocable.files import read_json
+from vocable.nn.backbone import head_of, hidden_states, load_lm
+from vocable.recipes import hub_layout
+from vocable.recipes.exporting import Exporter, Target, python_block, write_json
+from vocable.recipes.phoneme.config import GenerateConfig
+from vocable.recipes.phoneme.folder import ModelFolder, write_folder
+
+_PHONEMES = 8
+
+
+class PhonemeExporter(Exporter):
+    task = "text-generation"
+
+    def __init__(self, name: str, target: Target) -> None:
+        super().__init__(target)
+        source = ModelFolder(name)
+        self._description, self._layout = source.description, source.description.layout
+        self.model = source.load_lm().eval()
+        self._phonemes = list(self._layout.tokenizer.phonemes)[: min(_PHONEMES, self._layout.length - 1)]
+
+    def logits(self) -> torch.Tensor:
+        tokenizer = self._layout.tokenizer
+        ids = torch.tensor([[tokenizer.utterance_boundary, *tokenizer.ids(self._phonemes).tolist()]])
+        return head_of(self.model).logits(hidden_states(self.model, ids))
+
+    def write(self, folder: Path) -> None:
+        layout, tokenizer = self._layout, self._layout.tokenizer
+        write_folder(folder, self.model.to(getattr(torch, self.target.dtype)), self._description)
+        write_json(folder / "config.json", hub_layout.with_old_keys(read_json(folder / "config.json")))
+        generation = {
+            "bos_token_id": tokenizer.utterance_boundary,
+            "eos_token_id": tokenizer.utterance_boundary,
+            "pad_token_id": tokenizer.pad,
+            "suppress_tokens": [
+                tokenizer.unknown,
+                tokenizer.pad,
+                *[tokenizer.word_boundary] * (not layout.word_boundaries),
+            ],
+            "max_length": layout.length,
+        }
+        write_json(folder / "generation_config.json", generation | hub_layout.sampling_fields(GenerateConfig()))
+
+    def reloaded_logits(self, folder: Path) -> torch.Tensor:
+        from transformers import AutoTokenizer
+
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        return load_lm(folder)(input_ids=tokenizer(" ".join(self._phonemes), return_tensors="pt")["input_ids"]).logits
+
+    def usage(self, name: str) -> list[str]:
+        code = python_block(
+            "from transformers import AutoModelForCausalLM, AutoTokenizer",
+            f"\nname = {name!r}",
+            "model, tokenizer = AutoModelForCausalLM.from_pretrained(name), AutoTokenizer.from_pretrained(name)",
+            f'inputs = tokenizer({" ".join(self._phonemes[:1])!r}, return_tensors="pt")',
+            "print(tokenizer.decode(model.generate(**inputs)[0]))",
+        )
+        words = "`WORD_BOUNDARY` follows each word" if self._layout.word_boundaries else "Leave word boundaries out"
+        return [
+            code,
+            f"Put spaces between phonemes. {words}. The tokenizer puts `UTT_BOUNDARY` first, and the model ends an "
+            f"utterance with it. It was trained on rows of {self._layout.length} tokens, so give it no more at a time.",
+            "`vocable evaluate`, `segment` and `generate` open it too.",
+        ]

@@ -1,0 +1,76 @@
+"""The phoneme recipe: a language model over phonemes, and the words that it finds."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from vocable.config import Layer, merge
+from vocable.data.phonemes.check import check_phonemes, summary
+from vocable.data.phonemes.reader import read_corpus
+from vocable.data.store import is_store
+from vocable.errors import UserError
+from vocable.ranks import Ranks
+from vocable.recipes.base import LoadedModel, Recipe
+from vocable.recipes.phoneme.config import DEFAULTS, PRESETS, TINY_OPTIONS, PhonemeSettings
+from vocable.tokens.phonemes import PhonemeTokenizer
+
+if TYPE_CHECKING:
+    import torch
+
+    from vocable.engine.stage import Stage
+    from vocable.recipes.exporting import Exporter, Target
+
+
+class PhonemeRecipe(Recipe):
+    name = "phoneme"
+    settings = PhonemeSettings
+    defaults = DEFAULTS
+    presets = PRESETS
+    export_formats = ("transformers",)
+
+    def complete(self, settings: PhonemeSettings) -> PhonemeSettings:
+        if settings.preset == "tiny" and settings.model.architecture == "gpt_neox":
+            model = settings.model.model_copy(update={"options": merge(TINY_OPTIONS, settings.model.options)})
+            settings = settings.model_copy(update={"model": model})
+        if settings.data.valid is None and not settings.data.holds_out and settings.train.select == "perplexity":
+            return settings.model_copy(update={"train": settings.train.model_copy(update={"select": None})})
+        return settings
+
+    def check(self, data: str, settings: PhonemeSettings, manifest: Path | None) -> dict[str, Any]:
+        if manifest is not None:
+            raise UserError("--manifest lists speech records, and phoneme data has none. Leave it out.")
+        return check_phonemes(data, settings.data, settings.model.min_count)
+
+    def prepare(self, settings: PhonemeSettings, store: Path, ranks: Ranks) -> dict[str, Any]:
+        if is_store(data := str(settings.data.train)):
+            raise UserError(f"{data} is a store already. Give it to `vocable train` as --data.")
+
+        def write() -> dict[str, Any]:
+            corpus = read_corpus(data, settings.data)
+            corpus.save(store)
+            return {"store": str(store), **summary(corpus)}
+
+        return ranks.first(write)
+
+    def stages(self, settings: PhonemeSettings, stores: Path, ranks: Ranks) -> Sequence["Stage"]:
+        from vocable.recipes.phoneme.assembly import build_stage
+
+        return [build_stage(settings, ranks)]
+
+    def recognizes(self, folder: Path, config: Mapping[str, Any]) -> bool:
+        return "model_type" in config and PhonemeTokenizer.vocabulary_in(folder) is not None
+
+    def load(self, name: str, device: "torch.device") -> LoadedModel:
+        from vocable.recipes.phoneme.loaded import LoadedPhonemeModel
+
+        return LoadedPhonemeModel.open(name, device)
+
+    def exporter(self, name: str, target: "Target") -> "Exporter":
+        from vocable.recipes.phoneme.export import PhonemeExporter
+
+        return PhonemeExporter(name, target)
+
+    def demo(self, out: Path, overrides: Layer) -> dict[str, Any]:
+        from vocable.recipes.phoneme.demo import phoneme_demo
+
+        return phoneme_demo(out, overrides)
