@@ -11,6 +11,7 @@ from pathlib import Path
 
 import vocable
 from tests.support.commands import curve
+from tests.support.piano import SMALL, write_pairs
 from tests.support.speech import write_tones
 from vocable.files import FORMAT_VERSION
 
@@ -31,6 +32,12 @@ RECIPES = {
         {**_SPEECH, "model.stack": _STACK, "text_encoder.width": 32},
         _UNHEARD,
         {"instruction": 'ann says: "up"'},
+    ),
+    "performance": (
+        lambda folder: write_pairs(folder, range(3), 1),
+        {**SMALL, "model.encoder_layers": 1, "model.width": 8},
+        {},
+        {"score": "0.mid"},
     ),
 }
 """What writes its data, the settings of training and of evaluation, and a request to generate."""
@@ -58,6 +65,8 @@ def make(recipe):
     for name in ("tensorboard", "samples"):  # The first names the machine.
         shutil.rmtree(run / name, ignore_errors=True)
     (run / "report.html").unlink(missing_ok=True)
+    if "score" in request:
+        shutil.copy(root / "data" / request["score"], root / "kept")
     (root / "kept" / "expected.json").write_text(json.dumps(expected))
     shutil.make_archive(str(ARCHIVES / recipe), "zip", root / "kept")
 
