@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,9 @@ def partial_path(path: Path) -> Path:
 def commit(partial: Path, path: Path) -> None:
     """Bring a finished file or folder to disk, then give it its real name."""
     for item in [*(partial.rglob("*") if partial.is_dir() else []), partial]:
+        if item.suffix == ".safetensors" and item.is_file():  # That library lets only the owner read its files.
+            with suppress(OSError):
+                item.chmod(item.parent.stat().st_mode & 0o666)
         _flush(item)
     if path.is_dir() and partial.is_dir():  # A folder cannot be renamed over another.
         old = partial_path(path.with_name(f"{path.name}-old"))

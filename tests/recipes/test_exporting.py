@@ -57,6 +57,12 @@ def test_a_pushed_export_is_its_folder_with_a_card_that_names_no_local_path(run,
     assert "name = 'ann/voice'" in card and "step 2" in card and str(tmp_path.parent) not in card
 
 
+def test_weights_are_as_readable_as_the_files_beside_them(run, tmp_path, cli):
+    cli("export", run, "--out", tmp_path / "out")
+    for folder in (tmp_path / "out", run / "model"):
+        assert len({path.stat().st_mode for path in folder.rglob("*") if path.is_file()}) == 1
+
+
 def test_a_refused_push_keeps_the_export(run, hub, tmp_path, cli):
     hub.refusing = True
     outcome = cli("export", run, "--out", tmp_path, "--push", "ann/voice")
