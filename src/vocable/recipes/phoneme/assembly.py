@@ -57,6 +57,11 @@ def _read(config: PhonemeDataConfig, expected: Expected | None) -> _Corpora:
     else:
         main, valid = hold_out(main, config)
     mixed = {name: read_corpus(source.path, config, expected) for name, source in config.mix.items()}
+    if config.every_nth > 1:
+        kept = np.arange(0, len(main), config.every_nth)
+        note(f"data.every_nth keeps {len(kept):,} of the {len(main):,} training utterances.")
+        main = main.take(kept)
+        valid = None if valid is None else valid.take(np.arange(0, len(valid), config.every_nth))
     return _Corpora({MAIN: main, **mixed}, valid)
 
 

@@ -29,6 +29,8 @@ class PhonemeDataConfig(DataConfig, ReadingConfig):
     subsample: int | None = Field(None, ge=1)
     """Train on this many of `subsample_type`, drawn at random."""
     subsample_type: Literal["examples", "words", "tokens"] = "examples"
+    every_nth: int = Field(1, ge=1)
+    """For a quick trial: keep one utterance in this many, of the training and of the validation data."""
 
     @property
     def holds_out(self) -> bool:
