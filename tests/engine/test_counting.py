@@ -55,3 +55,8 @@ def test_a_run_can_take_up_a_schedule_in_the_middle(toy):
     assert_same_run(toy("again", skip_steps=5), toy("run", resume="step-00000008", skip_steps=5))
     with pytest.raises(vocable.UserError, match="already taken 12 steps"):
         toy("over", skip_steps=12)
+
+
+def test_a_warm_up_longer_than_the_run_is_pointed_out(toy, capsys):
+    assert max(lr for _, lr in curve(toy("run", warmup_steps=24), "lr")) == pytest.approx(0.025)
+    assert "outlasts the run's 12" in capsys.readouterr().err

@@ -75,9 +75,8 @@ def prepare(
 
 @app.command(context_settings={"ignore_unknown_options": True})
 def train(
-    words: Annotated[
-        list[str], typer.Argument(metavar="RECIPE|CONFIG [KEY=VALUE]...", help="A recipe or a YAML file, and settings.")
-    ],
+    first: Annotated[str, typer.Argument(metavar="RECIPE|CONFIG", help="A recipe's name, or a YAML file.")],
+    settings: Settings = None,
     out: Annotated[
         str | None, typer.Option(metavar="RUN", help="The run's folder. Given again, the run resumes.")
     ] = None,
@@ -93,7 +92,7 @@ def train(
     It also takes the configs and flags of csm-hf, VyvoTTS, Orpheus, VoxInstruct, PhonemeTransformers and aria-style
     MIDI trainers, and prints what they become.
     """
-    recipe, layer = split_words(words)
+    recipe, layer = split_words([first, *(settings or [])])
     result = api.train(
         recipe, out=out, data=data, valid=valid, nproc=nproc, resume=resume, dry_run=dry_run, settings=layer
     )

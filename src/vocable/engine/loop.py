@@ -162,6 +162,8 @@ class StageLoop:
             return True
         if self.warmup is None:
             self.warmup = int(self.steps * config.warmup_fraction)
+        if self.warmup > self.steps:
+            warn(f"The warm-up of {self.warmup} steps outlasts the run's {self.steps}. See train.warmup_steps.")
         if self.stage.evaluate_first and self.position.step == config.skip_steps:
             self._evaluate()
         eval_every = config.eval_every or evaluation_interval(self.stage, config, self.steps)

@@ -108,7 +108,7 @@ def _pairs(old: Translation) -> None:
     found = []
     for task, key in tasks.items():
         folders = sorted(path for path in _PAIRS.rglob(task) if path.is_dir())
-        folders = [path for path in folders if "phon" in str(path)] or folders
+        folders = [path for path in folders if re.search("phon|ipa", str(path))] or folders
         if not folders and not old.overridden("evaluate.pairs"):
             raise old.refusal(key, f"there is no folder {task} in ./{_PAIRS}. Give its path as evaluate.pairs.")
         found += [str(path.resolve()) for path in folders[:1]]

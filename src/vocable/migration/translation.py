@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from vocable.config import Layer, merge, nest, plain
-from vocable.console import note, warn
+from vocable.console import note
 from vocable.errors import UserError
 from vocable.recipes import get_recipe
 from vocable.recipes.settings import SAME_THING, merge_settings
@@ -184,10 +184,6 @@ class Translation:
             by_reason.setdefault(reason, []).append(self._old[key][0])
         if by_reason:
             note("No effect:" + "".join(f"\n  {', '.join(keys)}: {reason}." for reason, keys in by_reason.items()))
-        if (steps := self.value("train.steps", int)) and (
-            warmup := self.value("train.warmup_steps", int) or 0
-        ) >= steps:
-            warn(f"The warm-up of {warmup} steps outlasts the run. Set train.warmup_steps or train.warmup_fraction.")
 
 
 def is_ours(checkpoint: Path) -> bool:
