@@ -1,5 +1,6 @@
 """Putting a stage's model on its device, and on several ranks with DDP or FSDP2. The model itself knows none of it."""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -64,9 +65,10 @@ class Placement:
             self._shard(dtype)
         else:
             self._receive(self.model, set())
-            self.forward = nn.parallel.DistributedDataParallel(
-                self.model, broadcast_buffers=False, gradient_as_bucket_view=True, init_sync=False
-            )
+            wrapper = nn.parallel.DistributedDataParallel
+            renamed = "forward_sync_buffers" in inspect.signature(wrapper).parameters  # After torch 2.11.
+            unsynced: dict[str, Any] = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
+            self.forward = wrapper(self.model, gradient_as_bucket_view=True, init_sync=False, **unsynced)
 
     def _skeleton(self) -> Model:
         with torch.device("meta"):
