@@ -36,7 +36,7 @@ class Transcriber:
         fit = {"truncation": False, "padding": "longest"} if long else {}
         inputs = self._processor(clips, sampling_rate=_RATE, return_tensors="pt", return_attention_mask=True, **fit)
         # The cap ends the loops that Whisper falls into on noise.
-        limit = {"return_timestamps": True} if long else {"max_new_tokens": min(440, 16 + 14 * longest // _RATE)}
+        limit = {"return_timestamps": True} if long else {"max_length": min(440, 20 + 14 * longest // _RATE)}
         try:
             ids = self._model.generate(**inputs.to(self._model.device), **self._options, **limit)
         except ValueError as error:

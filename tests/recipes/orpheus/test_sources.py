@@ -146,7 +146,7 @@ def test_a_conversation_is_its_turns_in_a_row_and_context_is_not_learnt(tones, t
         for row in read_jsonl(tones)[:2]
     ]
     data = write_jsonl(tmp_path / "talk", [{"messages": messages, "training_mask": [False, True]}])
-    settings = {"preset": "tiny", "codec_path": tones_store, "data.dedupe": "first_code"}
+    settings = {"preset": "tiny", "codec_path": tones_store, "data.dedupe": "first_code", "model.history_noise": 0}
     talk, single = stage_of(data, settings), stage_of(tones_store, settings)
     (first, _), (second, targets) = learnt(single, 0, 0), learnt(single, 0, 1)
     assert learnt(talk, 0, 0) == (first + second, targets)

@@ -63,7 +63,7 @@ DEFAULTS: Layer = {"train": {"epochs": 3, "lr": 5e-5, "tokens_per_step": 8192}}
 
 PRESETS: dict[str, Layer] = {
     "tiny": {
-        "model": {"backbone": {"layers": 4, "width": 128, "heads": 4, "ffn": 384}},
+        "model": {"backbone": {"layers": 4, "width": 128, "heads": 4, "ffn": 384}, "history_noise": 0.6},
         "builtin": {"frame_rate": 25},
         "data": {"trim_silence": True, "normalize_loudness": True},
         "train": {"epochs": 30, "lr": 3e-3, "tokens_per_step": 1024, "weight_decay": 0.1},
