@@ -76,6 +76,8 @@ def test_plain_text_is_read_as_letters_on_request_and_with_a_warning_otherwise(t
     assert read(path, format="text") == [[list("mummy's"), list("café"), list("there")]]
     read(path)
     assert "data.phonemize" in capsys.readouterr().err
+    read(write_lines(tmp_path / "a.csv", ["id,gloss", "1,the cat"]))
+    assert "gloss is taken to hold phonemes" in capsys.readouterr().err
 
 
 @needs_espeak

@@ -10,7 +10,7 @@ import numpy as np
 
 from vocable.data.phonemes.corpus import Utterances, runs
 
-_LEAST_CHANCE = 5e-3
+_LEAST_CHANCE = 1e-2
 _LONGEST_GUESS = 24
 
 

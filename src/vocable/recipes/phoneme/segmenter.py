@@ -1,8 +1,8 @@
 """Finding words without labels: a model's cues and an induced lexicon teach each other.
 
-Nothing here is given a word boundary. A first guess comes from the cues. Then, in each round, a logistic regression
-learns which evidence predicts the current boundaries, the lexicon is estimated from the current words, and the corpus
-is cut again by both.
+Nothing here is given a word boundary. A first guess cuts only where the evidence is strongest. Then, in each round, a
+logistic regression learns which evidence predicts the current boundaries, the lexicon is estimated from the current
+words, and the corpus is cut again by both.
 """
 
 from dataclasses import dataclass
@@ -27,7 +27,9 @@ _NEIGHBOUR_WEIGHT = 0.25
 _CUT_ABOVE = 0.5
 """In standard deviations of the first guess."""
 _GUESS_SLOPE = 2.5
-_WORD_BONUS = 2.5
+_START_COST = 5.0
+"""In nats, for a boundary in the first round. Rounds split words more readily than they join syllables."""
+_WORD_BONUS = 2.0
 """In nats. Evidence and lexicon each charge for a boundary, and a lexicon tends to join words that go together."""
 _VOWELLESS_COST = 12.0
 
@@ -81,13 +83,13 @@ def _edge_evidence(utterances: Utterances) -> Evidence:
 def _induce(utterances: Utterances, cues: Evidence | None) -> np.ndarray:
     edges, inner = _edge_evidence(utterances), ~utterances.first
     columns = edges.columns if cues is None else np.hstack([cues.columns, edges.columns])
-    guess = (cues or edges).guess
-    lattice = Lattice(utterances, guess / 2, find_vowels(utterances))
+    lattice = Lattice(utterances, (cues or edges).guess / 2, find_vowels(utterances))
     lexicon, costs = Lexicon(utterances, lattice), _VOWELLESS_COST * lattice.vowelless
 
     def link_scores(log_odds: np.ndarray) -> np.ndarray:
         return lattice.per_span(log_odds[lattice.starts] - costs)[lattice.right]
 
+    guess = (edges.guess + (cues or edges).guess) / 2 - _START_COST
     chances, fit, inner_columns = lattice.chances(link_scores(guess)), None, columns[inner]
     for _ in range(_ROUNDS):
         fit = fit_logistic(inner_columns, lattice.boundaries(chances)[inner], steps=1 if fit else 6, start=fit)
