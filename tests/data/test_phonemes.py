@@ -1,4 +1,5 @@
 import gzip
+import io
 import json
 import unicodedata
 
@@ -126,6 +127,12 @@ def test_check_reports_and_prepare_stores(tmp_path, cli):
     assert [item["where"] for item in outcome.json["problems"] if item["severity"] == "error"] == [f"{path}:3"]
     vocable.prepare("phoneme", path, out=tmp_path / "store", settings={"data.skip_bad": True})
     assert read(tmp_path / "store") == WORDS
+
+
+def test_check_prints_phonemes_where_only_ascii_fits(tmp_path, cli, monkeypatch):
+    monkeypatch.setattr("sys.stdout", stdout := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    assert cli("check", "phoneme", write_lines(tmp_path / "a.txt", WORDSEG)).code == 0
+    assert rb"\u0259" in stdout.buffer.getvalue()
 
 
 def test_a_hub_data_set_gives_one_language_and_its_validation_split(tmp_path, monkeypatch):

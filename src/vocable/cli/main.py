@@ -1,6 +1,7 @@
 """The `vocable` command."""
 
 import inspect
+import io
 import os
 import sys
 from typing import Annotated, Any
@@ -210,6 +211,8 @@ def serve(
 
 def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot hold phonemes, nor most names.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="vocable")
     except VocableError as error:

@@ -63,7 +63,7 @@ def test_a_large_corpus_is_dealt_into_parts(monkeypatch):
     assert token_f1(corpus, find_words(corpus.utterances, None)) > 0.6
 
 
-@pytest.mark.parametrize("lines", [["b"], ["b", "ɪ"] * 300, ["b" * 600], ["bɪɡdɔɡ" * 100, "bɪɡ"]], ids=range(4))
+@pytest.mark.parametrize("lines", [["b"], ["b", "ɪ"] * 500, ["b" * 1000], ["bɪɡdɔɡ" * 170, "bɪɡ"]], ids=range(4))
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_odd_corpora_keep_their_phonemes(lines, phoneme_run, tmp_path):
     found = vocable.segment(phoneme_run, write_lines(tmp_path / "a.txt", lines)).lines

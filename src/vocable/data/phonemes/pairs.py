@@ -116,7 +116,7 @@ def _pairs(path: Path, rows: list[Row] | None, tally: Tally) -> list[_Pair]:
         if names >= {good, bad}:
             by_word = good == "good" and "word" in names
             return [
-                _Pair(where, cells.get(good, ""), cells.get(bad, ""), cells.get("word", "") if by_word else None)
+                _Pair(where, cells.get(good, ""), cells.get(bad, ""), (cells.get("word") or where) if by_word else None)
                 for where, cells in rows
             ]
     raise UserError(

@@ -140,7 +140,9 @@ class CorpusReader:
             raise UserError(f"{path} has no column of utterances. Set data.column to one of: {', '.join(names)}.")
         if column in _TEXT_COLUMNS and self._columns[0] == _PHONEME_COLUMNS[0]:
             fault = f"there is no column {_PHONEME_COLUMNS[0]}, so {column} is taken to hold phonemes."
-            self._report(Problem("warning", str(path), f"{fault} For spelling, set data.phonemize or data.format=text."))
+            self._report(
+                Problem("warning", str(path), f"{fault} For spelling, set data.phonemize or data.format=text.")
+            )
         for where, cells in chain(opening, rows):
             try:
                 if setting := self._filter_of(cells):

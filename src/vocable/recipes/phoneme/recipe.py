@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from vocable.config import Layer, merge
 from vocable.data.phonemes.check import check_phonemes, summary
 from vocable.data.phonemes.reader import read_corpus
+from vocable.data.readers.locate import local_data
 from vocable.data.store import is_store
 from vocable.errors import UserError
 from vocable.ranks import Ranks
@@ -29,6 +30,9 @@ class PhonemeRecipe(Recipe):
     export_formats = ("transformers",)
 
     def complete(self, settings: PhonemeSettings) -> PhonemeSettings:
+        # So that the saved config works from any folder.
+        pairs = [str(path.resolve()) if (path := local_data(name)[0]) else name for name in settings.evaluate.pairs]
+        settings = settings.model_copy(update={"evaluate": settings.evaluate.model_copy(update={"pairs": pairs})})
         if settings.preset == "tiny" and settings.model.architecture == "gpt_neox":
             model = settings.model.model_copy(update={"options": merge(TINY_OPTIONS, settings.model.options)})
             settings = settings.model_copy(update={"model": model})

@@ -10,13 +10,14 @@ from itertools import pairwise
 
 import numpy as np
 
+from vocable.console import progress
 from vocable.data.phonemes.corpus import Utterances
 from vocable.metrics.regression import fit_logistic
 from vocable.recipes.phoneme.cues import Predictions
 from vocable.recipes.phoneme.lattice import Lattice
 from vocable.recipes.phoneme.lexicon import Lexicon, find_vowels
 
-FEWEST_PHONEMES = 500
+FEWEST_PHONEMES = 1000
 """A smaller corpus repeats too few words for a lexicon to help."""
 _PART_PHONEMES = 500_000
 """A larger corpus is dealt into parts with a lexicon each, which bounds the memory."""
@@ -112,8 +113,10 @@ def find_words(utterances: Utterances, cues: Evidence | None) -> np.ndarray:
         means = [np.bincount(origins, column) / repeats for column in (*cues.columns.T, cues.guess)]
         cues = Evidence(np.stack(means[:-1], 1), means[-1])
     starts, parts = distinct.first.copy(), min(len(distinct), -(-len(distinct.phonemes) // _PART_PHONEMES))
-    for part in range(parts):
-        rows = np.arange(part, len(distinct), parts)
-        places = distinct.positions(rows)
-        starts[places] |= _induce(distinct.take(rows), cues and Evidence(cues.columns[places], cues.guess[places]))
+    with progress("Lexicons", parts) as update:
+        for part in range(parts):
+            rows = np.arange(part, len(distinct), parts)
+            places = distinct.positions(rows)
+            starts[places] |= _induce(distinct.take(rows), cues and Evidence(cues.columns[places], cues.guess[places]))
+            update(part + 1)
     return starts[origins]
