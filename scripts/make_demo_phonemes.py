@@ -13,15 +13,22 @@ PATH = Path("src/vocable/demo_data/phonemes/sentences.txt")
 SENTENCES = 1500
 GRAMMAR = {
     "S": "{call} {say}|{say}|{say} {tail}|{ask}|{call} {ask}|{ask} {tail}|{short}",
-    "say": "{who} can {act}|look at {it}|{act}|this is {it}|{it} is {kind}|{who} will {act}|here comes {it}|"
-    "{it} is {place}|we need {food}|let me {act}|{who} found {it}|what a {kind} {thing}",
-    "ask": "where is {it}|can you {act}|do you want {food}|is that {it}|shall we {act}|who has {it}|is {it} {kind}|"
-    "did {who} {act}|would you like {food}|what is {place}",
-    "short": "{it}|{call}|{food}|{kind}|{name}|{move}|very {kind}|{thing}",
-    "act": "{verb} {it}|{move}|{verb} it|put {it} {place}|eat {food}|{move} with {name}|give {name} {it}|help {name}",
+    "say": "{who} {can} {act}|{act}|{it} {is} {kind}|{who} {did} {it}|{it} {is} {place}|{who} {did} {food}|"
+    "{this} {is} {it}|{kind} {thing}",
+    "ask": "{can} {who} {act}|{where} {is} {it}|{is} {it} {kind}|{where} {can} {who} {move}|{is} {name} {place}",
+    "short": "{it}|{call}|{food}|{kind}|{name}|{move}|{very} {kind}|{thing}|{where}",
+    "act": "{verb} {it}|{move}|{verb} {this}|{move} {place}|{verb} {food}|{move} {with} {name}|{verb} {name}",
+    "can": "can|will|should|did|could|must|might",
+    "is": "is|was|isn't|wasn't",
+    "did": "found|had|got|saw|took|liked|made|wanted|dropped|needed",
+    "where": "where|why|how|when",
+    "this": "this|that|it|one",
+    "very": "very|so|too|not|really",
+    "with": "with|for|like|to",
+    "some": "some|more|your|the|my|no",
     "it": "{det} {thing}|{det} {kind} {thing}",
-    "place": "{in} {det} {spot}|here|outside|over there|upstairs",
-    "food": "some {meal}|more {meal}|{meal}|your {meal}",
+    "place": "{in} {det} {spot}|here|outside|there|upstairs",
+    "food": "{some} {meal}|{meal}",
     "who": "you|we|{name}|I|{det} {animal}|she|he|they",
     "thing": "{animal}|{toy}",
     "call": "look|oh|now|yes|no|okay|well|listen|good|hello",
@@ -51,7 +58,7 @@ def main():
     sentences = [expand("S", draw).split() for _ in range(SENTENCES)]
     words = sorted({word for sentence in sentences for word in sentence})
     # A word at a time, since espeak-ng joins some short ones.
-    sounds = dict(zip(words, phonemize(words, "en-us"), strict=True)) | {"a": "ə ;eword"}
+    sounds = dict(zip(words, phonemize(words, "en-us"), strict=True))
     lines = (" ".join(" ".join(map(sounds.get, sentence)).split()) for sentence in sentences)
     PATH.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
 

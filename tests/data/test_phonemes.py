@@ -72,6 +72,11 @@ def test_without_word_boundaries_an_utterance_is_one_word(tmp_path, gap):
     assert words_of(corpus) == [[["ð", "ə", "d̠", "iː"]], [["a", "b"]]]
 
 
+def test_phonemes_with_tones_are_not_taken_for_words(tmp_path):
+    line = "n ei5 s oenɡ2 s i6 k m a1 t"
+    assert read(write_lines(tmp_path / "a.txt", [line] * 20)) == [[line.split()]] * 20
+
+
 def test_plain_text_is_read_as_letters_on_request_and_with_a_warning_otherwise(tmp_path, capsys):
     path = write_lines(tmp_path / "a.txt", ["Mummy’s café, there!"])
     assert read(path, format="text") == [[list("mummy's"), list("café"), list("there")]]

@@ -37,7 +37,8 @@ def test_the_lattice_sums_over_every_segmentation():
 
 def test_vowels_are_found_whatever_the_symbols():
     utterances = corpus_of(sentences(), "wordseg").utterances
-    truth = np.array([symbol[0] in "aeiouæɐɑɔəɚɛɜɪʊʌᵻ" for symbol in utterances.symbols])[utterances.phonemes]
+    cores = [symbol[0] in "aeiouæɐɑɔəɚɛɜɪʊʌᵻ" or symbol == "n̩" for symbol in utterances.symbols]
+    truth = np.array(cores)[utterances.phonemes]
     assert (find_vowels(utterances) == truth).all()
     numbered = replace(utterances, symbols=tuple(map(str, range(len(utterances.symbols)))))
     assert (find_vowels(numbered) == truth).mean() > 0.98

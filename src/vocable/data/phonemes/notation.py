@@ -21,8 +21,8 @@ _LANGUAGE_FLAG = re.compile(r"\([a-z]{2,3}(-[a-z0-9]+)*\)")
 _INVISIBLE = re.compile("[\0\u200b\u2060\ufeff\xad]")
 _TIES = "\u035c\u0361"
 _STRESS = "ˈˌ"
-_LONGEST_PHONEME = 4
-"""In letters. espeak-ng's longest, such as `aɪə`, have three."""
+_LONGEST_PHONEME = 5
+"""In letters. espeak-ng's longest are rhymes with a tone, such as Cantonese `oenɡ2`."""
 
 
 def _modifies(character: str) -> bool:
@@ -59,7 +59,9 @@ def is_spaced(lines: Sequence[str], known: Collection[str] = ()) -> bool:
     if known and sum(token in known for token in tokens) >= 0.9 * len(tokens):
         return True
     sizes = [_letters(token) for token in tokens]
-    return sum(size <= 2 for size in sizes) >= 0.95 * len(sizes) and sum(size == 1 for size in sizes) >= len(sizes) / 4
+    single, short = (sum(size <= most for size in sizes) / len(sizes) for most in (1, 2))
+    # With tones, many phonemes are long. But there are still few kinds of them, and words of one letter are rarer.
+    return (short >= 0.95 and single >= 1 / 4) or (single >= 1 / 3 and len(tokens) >= 20 * len(set(tokens)))
 
 
 def detect(lines: Sequence[str], known: Collection[str] = ()) -> Notation:
