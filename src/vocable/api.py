@@ -8,7 +8,8 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from vocable.config import nest, validate
+from vocable.config import nest, validate, without_section
+from vocable.errors import UserError
 from vocable.recipes import get_recipe, load_model
 from vocable.recipes.base import LoadedModel
 from vocable.recipes.settings import resolve_settings
@@ -32,9 +33,12 @@ def check(
 
 def prepare(recipe: str, data: AnyPath, *, out: AnyPath, settings: SettingsArgument = None) -> dict[str, Any]:
     """Tokenise `data` into the store `out`. What the store already holds is not encoded again."""
+    from vocable.data.store import is_store
     from vocable.ranks import join_ranks
 
     found, resolved = resolve_settings(recipe, nest(settings or {}), data=fspath(data))
+    if is_store(fspath(data)):
+        raise UserError(f"{fspath(data)} is a store already. Give it to `vocable train` as --data.")
     with join_ranks() as ranks:
         return found.prepare(resolved, _path(out), ranks)
 
@@ -148,6 +152,4 @@ def serve(
     from vocable.serving.server import run_server
 
     config = validate(ServeConfig, {"host": host, "port": port, "max_chars": max_chars, "max_queue": max_queue})
-    layer = nest(settings or {})
-    section = layer.pop("generate") if isinstance(layer.get("generate"), dict) else {}
-    run_server(fspath(model), device, config, api_key, section | layer)
+    run_server(fspath(model), device, config, api_key, without_section(settings, "generate"))

@@ -177,6 +177,12 @@ def merge(*layers: Mapping[str, Any]) -> Layer:
     return merged
 
 
+def without_section(settings: Mapping[str, Any] | None, section: str) -> Layer:
+    """Where a command takes one section's keys, `generate.top_k=5` means `top_k=5`, as it does in training."""
+    layer = nest(settings or {})
+    return merge(layer.pop(section) if isinstance(layer.get(section), dict) else {}, layer)
+
+
 def _known_keys(kind: type[BaseModel], prefix: str = "") -> Iterator[str]:
     for name, field in kind.model_fields.items():
         yield prefix + name

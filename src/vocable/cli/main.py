@@ -11,7 +11,7 @@ import typer
 from vocable import api
 from vocable.cli.output import print_check, print_result
 from vocable.cli.words import split_words
-from vocable.config import merge, parse_assignments
+from vocable.config import merge, parse_assignments, without_section
 from vocable.errors import UserError, VocableError
 
 app = typer.Typer(
@@ -134,8 +134,7 @@ def generate(
     as_json: Json = False,
 ) -> None:
     """Generate from a model."""
-    layer = parse_assignments(settings or [])
-    section = layer.pop("generate") if isinstance(layer.get("generate"), dict) else {}
+    layer = without_section(parse_assignments(settings or []), "generate")
     flags = {"text": text, "speaker": speaker, "context": context, "score": score, "soundfont": soundfont}
     flags |= {"instruction": instruction, "language": language, "prompt": prompt, "requests": requests}
     if requests is not None and os.path.isfile(os.path.expanduser(out)):
@@ -146,7 +145,7 @@ def generate(
         advice = f"It takes: {', '.join(f'--{name}' for name in taken)}." if taken else "Leave it out."
         raise UserError(f"{model} does not take --{refused[0]}. {advice}")
     sampling = _given(seed=seed, temperature=temperature, top_k=top_k, top_p=top_p)
-    result = loaded.generate(**merge(section, layer, _given(**flags), sampling))
+    result = loaded.generate(**merge(layer, _given(**flags), sampling))
     result.save(out)
     print_result({"out": out, **result.summary()}, as_json)
 

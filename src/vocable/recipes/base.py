@@ -11,6 +11,7 @@ from vocable.config import Config, Layer
 from vocable.data.config import DataConfig
 from vocable.engine.config import TrainConfig
 from vocable.errors import UserError
+from vocable.files import read_metadata
 from vocable.ranks import Ranks
 
 if TYPE_CHECKING:
@@ -63,6 +64,9 @@ class Recipe(ABC):
     """The pretrained model that is fine-tuned when there is neither a preset nor `model.base`."""
     export_formats: ClassVar[tuple[str, ...]] = ()
 
+    def base_of(self, settings: Any) -> str | None:
+        return settings.model.base or (self.default_base if settings.preset is None else None)
+
     def complete(self, settings: Any) -> Settings:
         """Fill in the settings that follow from others, so that the saved config states them."""
         return settings
@@ -73,7 +77,7 @@ class Recipe(ABC):
 
     @abstractmethod
     def prepare(self, settings: Any, store: Path, ranks: Ranks) -> dict[str, Any]:
-        """Tokenise `settings.data.train` into `store`."""
+        """Tokenise `settings.data.train`, which is not a store, into `store`."""
 
     @abstractmethod
     def stages(self, settings: Any, stores: Path, ranks: Ranks) -> Sequence["Stage"]:
@@ -105,6 +109,16 @@ def model_folder(folder: Path) -> Path:
     if not (folder / "model").is_dir():
         raise UserError(f"The run {folder} has no model yet. Run its training command again to finish it.")
     return folder / "model"
+
+
+def read_model_file(folder: Path, recipe: str) -> dict[str, Any] | None:
+    """The `MODEL_FILE` of a model of `recipe`, or None for a folder that Vocable did not write."""
+    if not (folder / MODEL_FILE).is_file():
+        return None
+    saved = read_metadata(folder / MODEL_FILE)
+    if saved.get("recipe") != recipe:
+        raise UserError(f"{folder} is a model of the {saved.get('recipe')} recipe, not of {recipe}.")
+    return saved
 
 
 def pick_seed(seed: object) -> int:

@@ -23,8 +23,6 @@ def _from_scratch(settings: CsmSettings, codec: Codec) -> Description:
     assert config.backbone is not None and config.decoder is not None, "every preset has both"
     if codec.codebooks < 2:
         raise UserError("CSM needs at least 2 codebooks: one for the backbone and the rest for the depth decoder.")
-    if settings.lora.rank is not None:
-        raise UserError("LoRA adapts a trained model. Set model.base, or leave lora.rank out.")
     tokenizer = fetch_tokenizer(config.tokenizer) if config.tokenizer else byte_tokenizer()
     offset, spare = (0, _MIMI_SPARE_IDS) if codec.name == "mimi" else (1, 1)
     architecture = Architecture(

@@ -13,22 +13,22 @@ from vocable import hub
 from vocable.config import validate
 from vocable.data.audio import Conditioning
 from vocable.errors import UserError
-from vocable.files import read_json, read_metadata, write_metadata
+from vocable.files import read_json, write_metadata
 from vocable.nn.config import LoraConfig
 from vocable.nn.lora import LLAMA_PROJECTIONS, add_lora, merge_lora
 from vocable.nn.weights import WEIGHTS_FILE, assign_weights, read_tensors, write_tensors
-from vocable.recipes.base import MODEL_FILE, model_folder
+from vocable.recipes.base import MODEL_FILE, model_folder, read_model_file
 from vocable.recipes.csm import published
 from vocable.recipes.csm.config import LLAMA_TOKENIZER, Architecture, CsmSpeakConfig
 from vocable.recipes.csm.layout import Layout
 from vocable.recipes.csm.model import CsmModel
 from vocable.recipes.speech.prompts import ContextTurn
+from vocable.recipes.speech.settings import SCRATCH_HINT
 from vocable.tokens.codec import CODEC_FOLDER, Codec, open_codec, saved_codec
 from vocable.tokens.mimi import MimiCodec
 from vocable.tokens.text import read_tokenizer
 
 _REFERENCES = "references.safetensors"
-SCRATCH_HINT = "To train from scratch with no download, set preset=tiny codec=builtin."
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,8 @@ class ModelFolder:
         if not (path / "config.json").is_file():
             raise UserError(f"{path} has no config.json, so it is not a CSM model.")
         self._config = read_json(path / "config.json")
-        self._metadata = read_metadata(path / MODEL_FILE) if (path / MODEL_FILE).is_file() else None
-        if self._metadata["recipe"] != "csm" if self._metadata else published.layout_of(self._config) is None:
+        self._metadata = read_model_file(path, "csm")
+        if self._metadata is None and published.layout_of(self._config) is None:
             raise UserError(f"{name} is not a CSM model, ours or in Sesame's, csm-hf's or transformers' layout.")
         if not Path(name).expanduser().is_dir():
             index = self._config.get("transformers_weights", "")

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vocable.console import note
-from vocable.errors import UserError
 from vocable.ranks import Ranks
 from vocable.recipes.base import LoadedModel
 from vocable.recipes.csm.config import DEFAULTS, PRESETS, CsmSettings
@@ -42,15 +40,8 @@ class CsmRecipe(SpeechRecipe):
         from vocable.recipes.csm.assembly import build_stage
         from vocable.recipes.csm.folder import ModelFolder
 
-        base = self.base_of(settings)
-        if base != settings.model.base:
-            if settings.codec not in (None, self.default_codec):
-                raise UserError(
-                    f"With no preset, csm fine-tunes {base}, which needs codec={self.default_codec}. "
-                    f"To train from scratch with codec={settings.codec}, add preset=tiny."
-                )
-            note(f"Fine-tuning {base}, as neither preset nor model.base is set.")
-            settings = settings.model_copy(update={"model": settings.model.model_copy(update={"base": base})})
+        base = self.choose_base(settings)
+        settings = settings.model_copy(update={"model": settings.model.model_copy(update={"base": base})})
         corpora = self.corpora(settings, stores, ranks)
         return [build_stage(settings, corpora, ModelFolder(base) if base else None)]
 

@@ -12,21 +12,21 @@ from vocable.config import validate
 from vocable.console import note
 from vocable.data.audio import Conditioning
 from vocable.errors import UserError
-from vocable.files import read_json, read_metadata, write_metadata
+from vocable.files import read_json, write_metadata
 from vocable.nn.backbone import load_lm, read_lm_config
 from vocable.nn.config import LoraConfig
 from vocable.nn.lora import merge_lora
 from vocable.nn.weights import assign_weights, read_tensors, write_tensors
-from vocable.recipes.base import MODEL_FILE, model_folder
+from vocable.recipes.base import MODEL_FILE, model_folder, read_model_file
 from vocable.recipes.hub_layout import ADAPTER_WEIGHTS, PEFT_PREFIX
 from vocable.recipes.orpheus import published
 from vocable.recipes.orpheus.config import Dedupe, LossConfig, OrpheusSpeakConfig
 from vocable.recipes.orpheus.layout import Layout, Marker, Vocabulary
 from vocable.recipes.orpheus.model import OrpheusModel, adapt
 from vocable.recipes.orpheus.text import TextTokenizer, has_tokenizer
+from vocable.recipes.speech.settings import SCRATCH_HINT
 from vocable.tokens.codec import CODEC_FOLDER, Codec, codec_class, open_codec
 
-SCRATCH_HINT = "To train from scratch with no download, set preset=tiny codec=builtin."
 ADAPTER = Path("adapter") / ADAPTER_WEIGHTS
 
 
@@ -89,9 +89,7 @@ class ModelFolder:
     def __init__(self, name: str, tokenizer: str | None = None) -> None:
         self._name, self._tokenizer_name = name, tokenizer
         self.path = model_folder(hub.fetch(name, ["*.json", "*.txt", "*.model", "*.jinja"], hint=SCRATCH_HINT))
-        self._metadata = read_metadata(self.path / MODEL_FILE) if (self.path / MODEL_FILE).is_file() else None
-        if self._metadata and self._metadata["recipe"] != "orpheus":
-            raise UserError(f"{name} is a model of the {self._metadata['recipe']} recipe, not of orpheus.")
+        self._metadata = read_model_file(self.path, "orpheus")
         if not (self.path / "config.json").is_file():
             raise UserError(f"{self.path} has no config.json, so it is not a language model.")
         self.config = read_lm_config(self.path)

@@ -5,8 +5,6 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vocable.console import note
-from vocable.data.store import is_store
 from vocable.data.token_sets import holds_tokens
 from vocable.errors import UserError
 from vocable.ranks import Ranks
@@ -61,8 +59,7 @@ class OrpheusRecipe(SpeechRecipe):
         return check_tokens(data, settings)
 
     def prepare(self, settings: OrpheusSettings, store: Path, ranks: Ranks) -> dict[str, Any]:
-        data = str(settings.data.train)
-        if is_store(data) or not holds_tokens(data):
+        if not holds_tokens(str(settings.data.train)):
             return super().prepare(settings, store, ranks)
         from vocable.recipes.orpheus.inspection import prepare_token_store
 
@@ -72,16 +69,7 @@ class OrpheusRecipe(SpeechRecipe):
         from vocable.recipes.orpheus.assembly import build_stage, tokenizer_of
         from vocable.recipes.orpheus.sources import Sources
 
-        name = self.base_of(settings)
-        if name is None and settings.lora.rank is not None:
-            raise UserError("LoRA adapts a trained model. Set model.base, or leave lora.rank out.")
-        if name != settings.model.base:
-            if settings.codec not in (None, self.default_codec):
-                raise UserError(
-                    f"With no preset, orpheus fine-tunes {name}, which needs codec={self.default_codec}. For "
-                    f"codec={settings.codec}, add preset=tiny, or set model.base to any causal language model."
-                )
-            note(f"Fine-tuning {name}, as neither preset nor model.base is set.")
+        name = self.choose_base(settings)
         base = cache(lambda: _open_base(name, settings))
         sources = Sources(
             settings,

@@ -11,26 +11,21 @@ from vocable.data.token_sets import holds_tokens
 from vocable.devices import pick_device
 from vocable.errors import UserError
 from vocable.ranks import Ranks
-from vocable.recipes.base import model_folder
 from vocable.recipes.orpheus.config import OrpheusSettings
 from vocable.recipes.orpheus.layout import Layout
 from vocable.recipes.orpheus.token_checks import Origin, check_tokenizer
 from vocable.recipes.orpheus.token_rows import read_origin, token_corpus
 from vocable.recipes.sources import MAIN, VALID, check_mix_names
-from vocable.recipes.speech.corpora import CodecChoice, _agreeing, corpus_of, prepare_corpora, read_records
-from vocable.tokens.codec import Codec, codec_class, open_codec, saved_codec
+from vocable.recipes.speech.corpora import CodecChoice, corpus_of, existing_codec, prepare_corpora, read_records
+from vocable.tokens.codec import Codec, codec_class
 
 Corpus = SpeechCorpus | TokenCorpus
 
 
 def codec_of_tokens(settings: OrpheusSettings, choice: CodecChoice, origin: Origin) -> Codec:
     """For pre-tokenised data: the base model's codec, else the one named, else the one that its frames fit."""
-    device = pick_device(settings.train.device)
-    named = model_folder(Path(settings.codec_path)) if settings.codec_path else None
-    if choice.inherit is not None:
-        return _agreeing(choice.inherit(device), settings, "model.base")
-    if named is not None and saved_codec(named):
-        return _agreeing(open_codec(named, device), settings, named)
+    if codec := existing_codec(settings, choice):
+        return codec
     name = settings.codec or origin.codec or choice.default
     if name == "builtin":
         raise UserError(
@@ -42,7 +37,9 @@ def codec_of_tokens(settings: OrpheusSettings, choice: CodecChoice, origin: Orig
             )
         )
     found = origin.codebooks if origin.codec == name else choice.default_codebooks.get(name)
-    return codec_class(name).pretrained(settings.codec_path, settings.codebooks or found, device)
+    return codec_class(name).pretrained(
+        settings.codec_path, settings.codebooks or found, pick_device(settings.train.device)
+    )
 
 
 class Sources:

@@ -61,32 +61,34 @@ def _agreeing(codec: Codec, settings: SpeechSettings, owner: object) -> Codec:
     return codec
 
 
-def choose_codec(
-    settings: SpeechSettings, choice: CodecChoice, records: Records, store: Path | None, ranks: Ranks
-) -> Codec:
-    """A codec that already exists wins: the base model's, the one named, the data's, then that of `store`."""
+def existing_codec(settings: SpeechSettings, choice: CodecChoice, *folders: Path | None) -> Codec | None:
+    """The base model's codec, else the one in `codec_path`, else the first that one of `folders` holds."""
     device = pick_device(settings.train.device)
     if choice.inherit is not None:
         return _agreeing(choice.inherit(device), settings, "model.base")
     named = model_folder(Path(settings.codec_path)) if settings.codec_path else None
-    for folder in (named, Path(str(settings.data.train)), store):
+    for folder in (named, *folders):
         if folder is not None and saved_codec(folder):
             return _agreeing(open_codec(folder, device), settings, folder)
+    return None
+
+
+def choose_codec(
+    settings: SpeechSettings, choice: CodecChoice, records: Records, store: Path | None, ranks: Ranks
+) -> Codec:
+    """A codec that already exists wins: the base model's, the one named, the data's, then that of `store`."""
+    if codec := existing_codec(settings, choice, Path(str(settings.data.train)), store):
+        return codec
     if records is None:
         raise UserError(f"{settings.data.train} was not prepared to the end. Run the same `vocable prepare` again.")
     name = settings.codec or choice.default
     codebooks = settings.codebooks or choice.default_codebooks.get(name)
     if name != "builtin":
-        return codec_class(name).pretrained(settings.codec_path, codebooks, device)
+        return codec_class(name).pretrained(settings.codec_path, codebooks, pick_device(settings.train.device))
     if settings.codec_path:
         raise UserError(f"codec_path={settings.codec_path} is not a store or model that holds a builtin codec.")
     conditioning, frame_rate = _conditioning(settings.data), settings.builtin.frame_rate
     return ranks.first(lambda: fit_builtin(records, conditioning, frame_rate, codebooks or _BUILTIN_CODEBOOKS))
-
-
-def trial_codec(settings: SpeechSettings, choice: CodecChoice, records: Records) -> Codec:
-    """The codec that a new run on `records` would use."""
-    return choose_codec(settings, choice, records, None, Ranks())
 
 
 def corpus_of(

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from vocable.config import Layer
-from vocable.data.store import is_store
-from vocable.errors import UserError
+from vocable.console import note
+from vocable.errors import UserError, require
 from vocable.ranks import Ranks
 from vocable.recipes.base import Recipe
 from vocable.recipes.speech.settings import SpeechSettings
@@ -29,8 +29,21 @@ def store_summary(corpus: "SpeechCorpus", codec: Codec) -> dict[str, Any]:
 class SpeechRecipe(Recipe):
     default_codec: ClassVar[str]
 
-    def base_of(self, settings: Any) -> str | None:
-        return settings.model.base or (self.default_base if settings.preset is None else None)
+    def choose_base(self, settings: Any) -> str | None:
+        """What a run starts from. A setting that does not go with it is refused now, before any data is prepared."""
+        base = self.base_of(settings)
+        if settings.lora.rank is not None:
+            if base is None:
+                raise UserError("LoRA adapts a trained model. Set model.base, or leave lora.rank out.")
+            require("peft", "lora", "LoRA")
+        if base != settings.model.base:
+            if settings.codec not in (None, self.default_codec):
+                raise UserError(
+                    f"With no preset, {self.name} fine-tunes {base}, which needs codec={self.default_codec}. For "
+                    f"codec={settings.codec}, add preset=tiny to train from scratch, or set model.base."
+                )
+            note(f"Fine-tuning {base}, as neither preset nor model.base is set.")
+        return base
 
     def codec_choice(self, settings: Any) -> "CodecChoice":
         """How to get the codec of `settings.model.base`, and the recipe's defaults without one."""
@@ -50,17 +63,15 @@ class SpeechRecipe(Recipe):
         from vocable.data.check import check_speech
 
         def codec_for(records: Any) -> Codec:
-            from vocable.recipes.speech.corpora import trial_codec
+            from vocable.recipes.speech.corpora import choose_codec
 
-            return trial_codec(settings, self.codec_choice(settings), records)
+            return choose_codec(settings, self.codec_choice(settings), records, None, Ranks())
 
         return check_speech(data, settings.data, manifest, settings.check, codec_for)
 
     def prepare(self, settings: Any, store: Path, ranks: Ranks) -> dict[str, Any]:
         from vocable.recipes.speech.corpora import prepare_store
 
-        if is_store(settings.data.train):
-            raise UserError(f"{settings.data.train} is a store already. Give it to `vocable train` as --data.")
         corpus, codec = prepare_store(settings, self.codec_choice(settings), store, ranks)
         return store_summary(corpus, codec)
 

@@ -10,6 +10,8 @@ from vocable.engine.config import TrainConfig
 from vocable.nn.config import SamplingConfig
 from vocable.recipes.base import Settings
 
+SCRATCH_HINT = "To train from scratch with no download, set preset=tiny codec=builtin."
+
 
 class BuiltinCodecConfig(Config):
     """Used when the builtin codec is fitted, and not when it is inherited."""

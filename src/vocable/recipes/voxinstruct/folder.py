@@ -11,10 +11,10 @@ from vocable import hub
 from vocable.config import validate
 from vocable.data.audio import Conditioning
 from vocable.errors import UserError
-from vocable.files import read_json, read_metadata, write_metadata
+from vocable.files import read_json, write_metadata
 from vocable.nn.stack import restore_rotary
 from vocable.nn.weights import assign_weights, read_tensors, write_tensors
-from vocable.recipes.base import MODEL_FILE, model_folder
+from vocable.recipes.base import MODEL_FILE, model_folder, read_model_file
 from vocable.recipes.voxinstruct.config import STAGES, Architecture, InstructSpeakConfig
 from vocable.recipes.voxinstruct.layout import Layout
 from vocable.recipes.voxinstruct.model import MODELS, ArModel, NarModel
@@ -75,11 +75,8 @@ def write_folder(folder: Path, description: Description, weights: Mapping[str, W
 def read_folder(name: str, device: torch.device) -> SavedModel | None:
     """A run, a model folder or a hub id of ours; None if it was not written by Vocable."""
     path = model_folder(hub.fetch(name))
-    if not (path / MODEL_FILE).is_file():
+    if (saved := read_model_file(path, "voxinstruct")) is None:
         return None
-    saved = read_metadata(path / MODEL_FILE)
-    if saved["recipe"] != "voxinstruct":
-        raise UserError(f"{name} is a {saved['recipe']} model, and a voxinstruct one is needed here.")
     shapes = validate(Architecture, read_json(path / "config.json"))
     description = Description(
         Layout(shapes, read_tokenizer(path), saved["speakers"]),

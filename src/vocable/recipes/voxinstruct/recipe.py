@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vocable.console import warn
-from vocable.data.store import is_store
 from vocable.errors import UserError
 from vocable.ranks import Ranks
 from vocable.recipes.base import LoadedModel
@@ -52,8 +51,6 @@ class VoxInstructRecipe(SpeechRecipe):
     def prepare(self, settings: VoxInstructSettings, store: Path, ranks: Ranks) -> dict[str, Any]:
         from vocable.recipes.voxinstruct.assembly import Assembly
 
-        if is_store(str(settings.data.train)):
-            return super().prepare(settings, store, ranks)  # Refuses it.
         return Assembly(settings, ranks).prepare(store)
 
     def stages(self, settings: VoxInstructSettings, stores: Path, ranks: Ranks) -> Sequence["Stage"]:
