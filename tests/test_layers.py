@@ -6,27 +6,39 @@ import vocable
 from vocable.recipes import RECIPES
 
 PACKAGE = Path(vocable.__file__).parent
-SHARED = ("engine", "data", "tokens", "nn", "metrics", "reporting")
+LAYERS = [
+    ("errors", "console", "files", "hub", "devices", "ranks", "publishing"),
+    ("config", "data", "tokens", "nn", "metrics"),
+    ("reporting",),
+    ("engine",),
+    ("recipes",),
+    ("migration", "serving"),
+    ("api",),
+    ("cli", "__init__"),
+    ("__main__",),
+]
+"""A module imports from its own layer and from those before it."""
 
 
 def imports(path):
     nodes = list(ast.walk(ast.parse(path.read_text())))
+    assert not any(getattr(node, "level", 0) for node in nodes), f"{path}: a relative import would escape these tests"
     names = [f"{node.module}.{item.name}" for node in nodes if isinstance(node, ast.ImportFrom) for item in node.names]
     return names + [item.name for node in nodes if isinstance(node, ast.Import) for item in node.names]
 
 
 def test_imports_point_one_way():
-    banned = dict.fromkeys(SHARED, ("recipes", "migration", "serving", "cli", "api")) | {
-        "recipes": ("migration", "serving", "cli", "api")
-    }
-    banned |= {
-        f"recipes/{name}": [f"recipes.{other}" for other in RECIPES if other != name] for name in [*RECIPES, "speech"]
-    }
-    for folder, targets in banned.items():
-        for path in (PACKAGE / folder).rglob("*.py"):
-            assert not [
-                name for name in imports(path) for target in targets if f"{name}.".startswith(f"vocable.{target}.")
-            ], path
+    rank = {name: number for number, layer in enumerate(LAYERS) for name in layer}
+    for path in PACKAGE.rglob("*.py"):
+        own = path.relative_to(PACKAGE).with_suffix("").parts[0]
+        used = {name.split(".")[1] for name in imports(path) if name.startswith("vocable.")}
+        assert max(rank[name] for name in {own, *used}) == rank[own], path
+
+
+def test_only_a_recipe_and_its_migration_import_that_recipe():
+    for path in PACKAGE.rglob("*.py"):
+        used = {name.split(".")[2] for name in imports(path) if name.startswith("vocable.recipes.")} & RECIPES.keys()
+        assert used <= {path.stem if path.parent.name == "migration" else path.parent.name}, path
 
 
 def test_the_engine_and_the_report_name_no_recipe():
