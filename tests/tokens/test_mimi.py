@@ -46,3 +46,17 @@ def test_a_missing_weight_is_an_error(mimi_folder, tmp_path):
     shutil.copy(mimi_folder / "config.json", tmp_path)
     with pytest.raises(UserError, match="1 missing"):
         MimiCodec.pretrained(str(tmp_path), None, CPU)
+
+
+def test_samples_made_in_mixed_precision_training_are_decoded_in_full(mimi_folder):
+    codec, codes = MimiCodec.pretrained(str(mimi_folder), None, CPU), np.arange(12).reshape(3, 4)
+    with torch.autocast("cpu", torch.bfloat16):
+        in_training = codec.decode(codes)
+    np.testing.assert_array_equal(in_training, codec.decode(codes))
+
+
+def test_weights_that_a_model_could_not_take_along_are_refused(mimi_folder, tmp_path):
+    torch.save(load_file(mimi_folder / "model.safetensors"), tmp_path / "pytorch_model.bin")
+    shutil.copy(mimi_folder / "config.json", tmp_path)
+    with pytest.raises(UserError, match=r"has no \*\.safetensors"):
+        MimiCodec.pretrained(str(tmp_path), None, CPU)

@@ -25,7 +25,10 @@ class Transcriber:
 
         folder = hub.fetch(name)
         self._model = load_pretrained(WhisperForConditionalGeneration, folder).to(device).eval()
-        self._processor = WhisperProcessor.from_pretrained(folder)
+        try:
+            self._processor = WhisperProcessor.from_pretrained(folder)
+        except (OSError, ValueError, TypeError) as error:
+            raise UserError(f"{name} needs its preprocessor_config.json and its tokenizer: {error}") from error
         multilingual = getattr(self._model.generation_config, "is_multilingual", False)
         self._options: dict[str, Any] = {"language": language, "task": "transcribe"} if multilingual else {}
 

@@ -36,12 +36,11 @@ class MimiCodec(PretrainedCodec):
         codes = self._model.encode(batch.to(self.device), num_quantizers=self.codebooks).audio_codes.cpu()
         return [row[:, :count].T.numpy() for row, count in zip(codes, frames, strict=True)]
 
-    @torch.no_grad()
     def decode(self, codes: np.ndarray) -> np.ndarray:
         if not len(codes):
             return np.zeros(0, np.float32)
         batch = torch.from_numpy(codes.astype(np.int64)).T[None].to(self.device)
-        return self._model.decode(batch).audio_values[0, 0].float().cpu().numpy()
+        return exactly(lambda frames: self._model.decode(frames).audio_values, batch)[0, 0].cpu().numpy()
 
     def decode_stream(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         from transformers import DynamicCache

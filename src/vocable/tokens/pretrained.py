@@ -37,6 +37,8 @@ class PretrainedCodec(Codec):
         if not (folder / "config.json").is_file():
             raise UserError(f"{folder} has no config.json, so it is not a {self.name} codec. Check codec_path.")
         available = self.load_model(folder)
+        if all(path.suffix == ".json" for path in self._files):  # Weights in another file would not be saved.
+            raise UserError(f"{folder} has no {' or '.join(self.files[1:])}. Copy the {self.name} weights there.")
         if codebooks is not None and codebooks > available:
             raise UserError(f"codebooks={codebooks}, but {self.name} has only {available}.")
         self.codebooks = codebooks or available

@@ -150,3 +150,12 @@ def test_given_the_codecs_vectors_nar_takes_the_code_with_the_least_expected_err
     expected_errors = shares @ torch.cdist(vectors[1], vectors[1]).square()
     [codes] = fill_codebooks(model, [row], [0], 1, vectors)
     assert codes[:, 1].tolist() == expected_errors.argmin(1).tolist() != shares.argmax(1).tolist()
+
+
+def test_the_nearest_code_is_found_in_full_precision_under_autocast():
+    layout, random = tiny_layout(codebooks=2), np.random.default_rng(0)
+    model, vectors = lively_model("nar", layout), torch.from_numpy(random.normal(size=(2, 12, 3))).float()
+    row = Row([4], *layout.sequence(1, np.array([3]), random.integers(12, size=(30, 2))))
+    with torch.autocast("cpu", torch.bfloat16):
+        [codes], [far_from_zero] = (fill_codebooks(model, [row], [0], 1, vectors + shift) for shift in (0, 30))
+    assert codes.tolist() == far_from_zero.tolist()

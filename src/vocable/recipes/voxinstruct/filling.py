@@ -50,7 +50,8 @@ def fill_codebooks(
             shares = (states @ head.T).float().softmax(-1)
             confidence, codes = shares.max(-1)
             if book is not None:
-                codes = nearest(shares @ book, book)
+                with torch.autocast(device.type, enabled=False):  # Distances in half precision would pick wrongly.
+                    codes = nearest(shares @ book, book)
             confidence = confidence.masked_fill(column != HIDDEN, -1.0)
             for (first, end), gain in zip(spans, gains, strict=True):
                 chosen = first + confidence[first:end].topk(gain).indices
