@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ import vocable
 from tests.support.commands import assert_close_runs, assert_same_run, assignments, curve, logged, model_weights
 from tests.support.ranks import free_port, run_together, train_on_two_ranks
 from tests.support.toy import write_lengths
+from vocable.engine.launch import launch
 
 
 def test_ddp_and_fsdp_equal_one_process(toy):
@@ -72,3 +74,13 @@ def test_nproc_passes_a_signal_on_and_the_run_resumes_in_one_process(tones_store
 def test_nproc_reports_a_mistake_as_one(tmp_path):
     with pytest.raises(vocable.UserError, match=r"absent\.jsonl"):
         vocable.train("csm", data=tmp_path / "absent.jsonl", out=tmp_path / "run", nproc=2, settings={"preset": "tiny"})
+
+
+def test_the_processes_of_nproc_share_the_cores_that_decode_audio(tmp_path, monkeypatch):
+    (tmp_path / "cores.py").write_text(
+        "import os; os.sched_getaffinity = lambda _: range(8)\n"
+        "from vocable.data.scan import worker_count; from vocable.engine.launch import serve_request\n"
+        "serve_request(lambda _: {'workers': worker_count()})"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    assert launch("cores", {}, 2) == {"workers": 4}

@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -137,6 +139,20 @@ def test_minutes_become_steps_once_and_the_timing_leaves_no_trace(toy, monkeypat
     monkeypatch.setattr(Trainer, "seconds_per_step", None)
     assert len(curve(toy("run", minutes=1))) == steps
     assert len(curve(toy("run", minutes=2))) == 2 * steps
+
+
+def test_the_model_that_was_timed_is_freed_before_the_next_is_built(toy, monkeypatch):
+    real, blocks = ToyStage.build_model, []
+
+    def build(self, weights):
+        assert not any(block() for block in blocks)
+        model = real(self, weights)
+        blocks.extend(map(weakref.ref, model.blocks()))
+        return model
+
+    monkeypatch.setattr(ToyStage, "build_model", build)
+    toy("run", minutes=0.001, activation_checkpointing=True)
+    assert len(blocks) > 1
 
 
 def test_a_later_budget_replaces_an_earlier_one_in_any_unit(toy):

@@ -1,5 +1,6 @@
 """Turning a budget in steps, epochs or minutes into the steps of each stage."""
 
+import gc
 import math
 import time
 from collections.abc import Sequence
@@ -38,6 +39,8 @@ def _steps_in(seconds: float, stage: Stage, config: TrainConfig, ranks: Ranks) -
         trainer.compile_if_it_pays(seconds=seconds)
         began = time.perf_counter()
         step, evaluation = time_stage(trainer, min(seconds * _TIMING_SHARE, _MOST_TIMING_SECONDS))
+    del trainer
+    gc.collect()  # Checkpointed, compiled and hooked modules are in cycles, and would stay beside the next model.
     left = ranks.first(lambda: seconds - (time.perf_counter() - began)) - stage.evaluate_first * evaluation
     if config.eval_every:
         steps = (left - evaluation) / (step + evaluation / evaluation_interval(stage, config, 1))

@@ -46,6 +46,7 @@ def launch(module: str, request: dict[str, Any], processes: int) -> dict[str, An
     """Run `python -m module` on each rank, where `serve_request` gets `request`. Returns the first rank's result."""
     threads = str(max(1, (os.cpu_count() or 1) // processes))
     shared = {"OMP_NUM_THREADS": threads, **os.environ, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(_free_port())}
+    shared |= dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE"), str(processes))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "request.json").write_text(json.dumps(request))
@@ -53,7 +54,7 @@ def launch(module: str, request: dict[str, Any], processes: int) -> dict[str, An
             subprocess.Popen(
                 [sys.executable, "-P", "-m", module, name],
                 stdin=subprocess.PIPE,
-                env={**shared, "WORLD_SIZE": str(processes), "RANK": str(rank), "LOCAL_RANK": str(rank)},
+                env={**shared, "RANK": str(rank), "LOCAL_RANK": str(rank)},
             )
             for rank in range(processes)
         ]
