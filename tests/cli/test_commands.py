@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from vocable.config import parse_assignments
+from vocable.recipes import RECIPES
 from vocable.recipes.settings import resolve_settings
 
 
@@ -37,6 +38,10 @@ def test_precedence_is_defaults_preset_file_command_line(tmp_path):
         (["csm", "train.lr=nan"], "finite"),
         (["csm", "tiny"], "key=value"),
         (["csm", "preset=tiny", "model.backbone.heads=5"], "multiple of twice the heads"),
+        (["csm", "preset=tiny", "model.backbone.head_width=7"], "multiple of 2"),
+        (["csm", "preset=tiny", "model.backbone.rope.rope_type=lama3"], "model.backbone.rope"),
+        (["orpheus", "preset=tiny", "model.backbone.rope.rope_type=llama3"], "model.backbone.rope"),
+        (["csm", "preset=tiny", "lora.rank=2"], "LoRA adapts a trained model"),
         (["csm", "codec=builtin"], "add preset=tiny"),
         (["csm", "--nproc", "0"], "at least 1"),
     ],
@@ -45,3 +50,31 @@ def test_a_mistake_exits_2_with_a_message(cli, tones, tmp_path, arguments, messa
     outcome = cli("train", *arguments, "--data", tones, "--out", tmp_path)
     assert (outcome.code, outcome.out) == (2, "")
     assert message in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("recipe", "setting", "named"),
+    [
+        ("csm", "model.backbone.layers=2", "model.backbone"),
+        ("orpheus", "model.max_positions=999", "model.max_positions"),
+        ("voxinstruct", "units.count=7", "units"),
+    ],
+)
+def test_a_setting_that_the_base_overrules_is_named(cli, speech_runs, tmp_path, recipe, setting, named):
+    command = ["train", recipe, "--data", tmp_path / "absent.jsonl", "--out", tmp_path]
+    base = f"model.base={speech_runs(recipe)}"
+    assert f"brings its own: {named}." in cli(*command, base, setting).err
+    assert "No effect" not in cli(*command, base).err + cli(*command, "preset=tiny", setting).err
+
+
+@pytest.mark.parametrize("recipe", ["csm", "orpheus"])
+def test_lora_without_its_extra_is_refused_before_any_work(cli, tones, tmp_path, monkeypatch, no_hub, recipe):
+    monkeypatch.setitem(sys.modules, "peft", None)
+    outcome = cli("train", recipe, "--data", tones, "--out", tmp_path, "lora.rank=2")
+    assert outcome.code == 2 and "'lora' extra" in outcome.err and not (tmp_path / "store").exists()
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_store_is_not_prepared_again(cli, tones_store, tmp_path, recipe):
+    outcome = cli("prepare", recipe, tones_store, "--out", tmp_path)
+    assert outcome.code == 2 and "is a store already" in outcome.err

@@ -2,9 +2,16 @@
 
 from typing import Any
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from vocable.config import Config
+
+_ROPE_KEYS = {
+    **dict.fromkeys(("default", "proportional"), ()),
+    **dict.fromkeys(("linear", "dynamic", "yarn"), ("factor",)),
+    "llama3": ("factor", "low_freq_factor", "high_freq_factor"),
+}
+"""What each type of rotary scaling cannot do without."""
 
 
 class StackConfig(Config):
@@ -14,7 +21,7 @@ class StackConfig(Config):
     kv_heads: int | None = Field(None, ge=1)
     """By default, as many as `heads`."""
     ffn: int = Field(ge=1)
-    head_width: int | None = Field(None, ge=2)
+    head_width: int | None = Field(None, ge=2, multiple_of=2)
     norm_eps: float = Field(1e-5, gt=0)
     rope: dict[str, int | float | str] = {"rope_type": "default", "rope_theta": 10000.0}
     """transformers' `rope_parameters`."""
@@ -31,6 +38,15 @@ class StackConfig(Config):
             if isinstance(value, str | int | float)
         }
         return {**fields, "rope": {"rope_type": "default", **rope}}
+
+    @field_validator("rope")
+    @classmethod
+    def _check_rope(cls, rope: dict[str, Any]) -> dict[str, Any]:
+        if (kind := rope["rope_type"]) not in _ROPE_KEYS:
+            raise ValueError(f"rope_type is {kind}. Choose from: {', '.join(_ROPE_KEYS)}")
+        if missing := [key for key in _ROPE_KEYS[kind] if key not in rope]:
+            raise ValueError(f"rope_type {kind} also needs {', '.join(missing)}")
+        return rope
 
     @model_validator(mode="after")
     def _check_heads(self) -> "StackConfig":

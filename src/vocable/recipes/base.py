@@ -62,6 +62,8 @@ class Recipe(ABC):
     """`tiny` suits a laptop CPU and downloads nothing."""
     default_base: ClassVar[str | None] = None
     """The pretrained model that is fine-tuned when there is neither a preset nor `model.base`."""
+    from_base: ClassVar[tuple[str, ...]] = ()
+    """The settings and sections, dotted, whose values a base model brings. A user who sets one is told so."""
     export_formats: ClassVar[tuple[str, ...]] = ()
 
     def base_of(self, settings: Any) -> str | None:

@@ -3,11 +3,12 @@
 import os
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from vocable.config import Layer, differences, merge, read_yaml, to_yaml, validate
-from vocable.console import note
+from vocable.console import note, warn
 from vocable.engine.config import BUDGET_KEYS
 from vocable.engine.launch import launch, serve_request
 from vocable.errors import UserError
@@ -67,6 +68,14 @@ def _earlier_settings(settings: Settings, config: Path, started: bool, resume: P
     return earlier
 
 
+def _warn_of_idle_settings(recipe: Recipe, settings: Settings) -> None:
+    if not recipe.from_base or (base := recipe.base_of(settings)) is None:
+        return
+    _, usual = resolve_settings(recipe.name, {"preset": settings.preset})
+    if idle := [key for key in recipe.from_base if attrgetter(key)(settings) != attrgetter(key)(usual)]:
+        warn(f"No effect, as the run starts from {base}, which brings its own: {', '.join(idle)}.")
+
+
 def _train(request: Request) -> dict[str, Any]:
     recipe, settings = request.resolve()
 
@@ -81,6 +90,7 @@ def _train(request: Request) -> dict[str, Any]:
         require_wandb()
     if settings.train.steps and settings.train.minutes and request.source == recipe.name:
         note("Both train.steps and train.minutes are set; train.steps decides.")
+    _warn_of_idle_settings(recipe, settings)
     run = RunFolder(Path(request.out).expanduser())
     resume = _find_checkpoint(request.resume, run.path) if request.resume is not None else None
     with join_ranks() as ranks, ExitStack() as stack:

@@ -24,6 +24,7 @@ class CsmRecipe(SpeechRecipe):
     presets = PRESETS
     default_codec = "mimi"
     default_base = "sesame/csm-1b"
+    from_base = ("model.backbone", "model.decoder", "model.max_positions")
     export_formats = ("transformers", "sesame", "csm-hf")
     demo_settings = {"train": {"minutes": 1.5}}
 

@@ -35,6 +35,7 @@ class OrpheusRecipe(SpeechRecipe):
     presets = PRESETS
     default_codec = "snac"
     default_base = "canopylabs/orpheus-3b-0.1-pretrained"
+    from_base = ("model.backbone", "model.max_positions")
     export_formats = ("transformers",)
     demo_settings = {"train": {"minutes": 2}}
 

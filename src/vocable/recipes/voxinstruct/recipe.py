@@ -25,6 +25,7 @@ class VoxInstructRecipe(SpeechRecipe):
     defaults = DEFAULTS
     presets = PRESETS
     default_codec = "encodec"
+    from_base = ("model.stack", "model.max_positions", "model.max_text_tokens", "text_encoder", "units")
     demo_settings = {"train": {"minutes": 2.5}}
 
     def complete(self, settings: VoxInstructSettings) -> SpeechSettings:
