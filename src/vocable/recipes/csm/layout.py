@@ -67,7 +67,7 @@ class Layout:
         frames = 0 if codes is None else len(codes)
         size = len(tokens) + frames + bool(frames)
         text_ids, all_codes = np.zeros(size, np.int64), np.zeros((size, self.codebooks), np.int64)
-        text_ids[: len(tokens)] = tokens
+        text_ids[: len(tokens)] = np.array(tokens)
         if codes is not None and frames:
             all_codes[len(tokens) : -1] = codes + self.code_offset
         is_audio = np.arange(size) >= len(tokens)
