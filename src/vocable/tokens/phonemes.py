@@ -93,3 +93,11 @@ class PhonemeTokenizer:
                     found[symbol] = alike[0]
                     break
         return found
+
+    def parts(self, symbol: str) -> list[str] | None:
+        """The one or two phonemes that spell `symbol`. espeak-ng's `ɑːɹ` and `əl` are two in IPA-CHILDES."""
+        for pieces in [[symbol], *([symbol[:cut], symbol[cut:]] for cut in range(len(symbol) - 1, 0, -1))]:
+            variants = self.variants(pieces)
+            if all(piece in self.phonemes or piece in variants for piece in pieces):
+                return pieces
+        return None

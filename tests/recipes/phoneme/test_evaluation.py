@@ -170,9 +170,9 @@ class TestPairs:
         assert found == {"accuracy": pytest.approx(expected), "pairs": 30, "score": kind, "unknown_rate": 0}
 
     def test_variants_are_mapped_and_unknowns_are_counted(self, phoneme_run, few_sentences, tmp_path):
-        rows = ["word,good,bad", "cheese,t̠ʃ iː z,tʃ iː z", "buzz,b ʘ,b ǂ"]
+        rows = ["word,good,bad", "cheese,t̠ʃ iː z,tʃ iː z", "buzz,b ʘ,b ǂ", "box,b ɑː ks,b ɑː k s"]
         found = self.score(phoneme_run, few_sentences, write_lines(tmp_path / "a.csv", rows))
-        assert found == {"accuracy": 0.5, "pairs": 2, "score": "mean", "unknown_rate": 0.2}
+        assert found == {"accuracy": 0.5, "pairs": 3, "score": "mean", "unknown_rate": 2 / 18}
 
     def test_ties_earn_a_half_and_words_are_averaged_first(self):
         good, bad = np.array([1, 1, 1, 0]), np.array([0, 0, 1, 1])

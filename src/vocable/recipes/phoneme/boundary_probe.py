@@ -33,7 +33,8 @@ def probe_positions(corpus: PhonemeCorpus) -> tuple[np.ndarray, np.ndarray]:
 @torch.no_grad()
 def _states(model: PhonemeModel, corpus: PhonemeCorpus, layout: Layout, stride: int, chosen: np.ndarray) -> np.ndarray:
     """Of all layers, side by side, after reading each of the `chosen` phonemes."""
-    stream, found = layout.stream(corpus), {}
+    stream = layout.stream(corpus)
+    found: dict[int, np.ndarray] = {}
     inputs = stream.places[chosen] + 1
     for batch in windows(stream, layout, stride, device_of(model), only=inputs):
         layers = model.lm.base_model(input_ids=batch.ids, use_cache=False, output_hidden_states=True).hidden_states

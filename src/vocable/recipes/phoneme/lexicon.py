@@ -24,7 +24,7 @@ _TINY = 1e-300
 def _alternating_side(utterances: Utterances) -> np.ndarray:
     """Vowels and consonants alternate, so they are the two sides of the lowest eigenvector of who meets whom."""
     counts = np.bincount(utterances.phonemes)
-    size = min(_MOST_SORTED_SYMBOLS, np.count_nonzero(counts))
+    size = min(_MOST_SORTED_SYMBOLS, int(np.count_nonzero(counts)))
     ranks = np.minimum(np.argsort(np.argsort(-counts, kind="stable"))[utterances.phonemes], size - 1)
     after = np.flatnonzero(~utterances.first)
     pairs = np.bincount(ranks[after - 1] * size + ranks[after], minlength=size * size).reshape(size, size)

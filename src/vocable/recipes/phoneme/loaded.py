@@ -84,7 +84,8 @@ class LoadedPhonemeModel(LoadedModel):
         rows = np.arange(len(corpus))
         if dev is None:
             held, rows = rows[_DEV_EVERY - 1 :: _DEV_EVERY], rows[(rows + 1) % _DEV_EVERY > 0]
-            if not len(held) or not (dev := Development.of(corpus, analysis, held)).corpus.has_words:
+            dev = Development.of(corpus, analysis, held)
+            if not dev.corpus.has_words:
                 note("There is too little data to tune cutoffs on a tenth of it. For threshold scores, set dev=DATA.")
                 return result
         about = {"tuned_on": dev_name or "every tenth utterance, which is not scored", "utterances": len(rows)}

@@ -49,7 +49,7 @@ def scratch_config(settings: ModelConfig, layout: Layout) -> Any:
     known = {*vars(defaults), *defaults.attribute_map}
     if unknown := [field for field in settings.options if field not in known]:
         raise UserError(f"model.options.{unknown[0]} is not a field of transformers' {kind.__name__}.")
-    fields = {field: value for field, value in usual.items() if field in known}
+    fields: dict[str, Any] = {field: value for field, value in usual.items() if field in known}
     if getattr(defaults, "activation_function", None) == "gelu_new":
         fields["activation_function"] = "gelu_pytorch_tanh"  # The same function, in one kernel.
     # With a padding id, GPT-2 looks for it in every batch, which waits for the device.

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from vocable.console import note_once
-from vocable.data.phonemes.corpus import runs
+from vocable.console import note, note_once
+from vocable.data.phonemes.corpus import PhonemeCorpus, runs
 from vocable.data.phonemes.pairs import PairSet, read_pairs
 from vocable.recipes.phoneme.config import ScoringConfig
 from vocable.recipes.phoneme.folder import Description
@@ -17,10 +17,23 @@ from vocable.recipes.phoneme.stream import Layout, Stream, check_known
 from vocable.recipes.phoneme.windows import predict
 
 
+def _split_compounds(pairs: PairSet, layout: Layout) -> PairSet:
+    items = pairs.items
+    parts = {symbol: layout.tokenizer.parts(symbol) or [symbol] for symbol in items.utterances.symbols}
+    if not (split := [f"{symbol} as {' '.join(found)}" for symbol, found in parts.items() if len(found) > 1]):
+        return pairs
+    note(f"In the pairs {pairs.name}, reading {', '.join(split)}.")
+    utterances = (
+        [[part for symbol in word for part in parts[symbol]] for word in words]
+        for words in items.utterances.words(items.word_starts)
+    )
+    return replace(pairs, items=PhonemeCorpus.of(utterances, items.notation))
+
+
 def pair_sets(description: Description, config: ScoringConfig, skip_bad: bool) -> list[PairSet]:
     """Those that `config` names, checked against the model's tokenizer."""
     expected = replace(description.expected, language=config.pair_language or description.language)
-    sets = read_pairs(config.pairs, expected, skip_bad)
+    sets = [_split_compounds(pairs, description.layout) for pairs in read_pairs(config.pairs, expected, skip_bad)]
     for pairs in sets:
         check_known(pairs.items.utterances, description.layout.tokenizer, f"the pairs {pairs.name}")
         if description.layout.word_boundaries and not pairs.items.has_words:
