@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -63,7 +63,7 @@ class Layout:
     def turn(self, speaker: str, text: str, codes: np.ndarray | None = None, target: bool = False) -> Positions:
         """Without `codes`, only the text: a prompt, or a turn that has no audio."""
         words = self.tokenizer.encode(self._line(speaker, text), add_special_tokens=False).ids
-        tokens = [self.tokenizer.token_to_id(BEGIN_OF_TEXT), *words, self.tokenizer.token_to_id(END_OF_TEXT)]
+        tokens: list[Any] = [self.tokenizer.token_to_id(BEGIN_OF_TEXT), *words, self.tokenizer.token_to_id(END_OF_TEXT)]
         frames = 0 if codes is None else len(codes)
         size = len(tokens) + frames + bool(frames)
         text_ids, all_codes = np.zeros(size, np.int64), np.zeros((size, self.codebooks), np.int64)
