@@ -3,10 +3,12 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
-from vocable.errors import UserError
+from vocable.console import note
+from vocable.errors import UserError, first_line
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -54,6 +56,16 @@ def autocast(device: torch.device, dtype: torch.dtype, keep_casts: bool = True) 
     half = dtype != torch.float32
     with torch.autocast(device.type, dtype if half else None, half, keep_casts), unplanned_attention():
         yield
+
+
+@cache
+def can_compile(device: torch.device) -> bool:
+    try:
+        torch.compile(lambda values: values.sin() + 1)(torch.ones(8, device=device))
+    except Exception as error:  # No Triton, no C compiler, or a GPU that is too old: each fails in its own way.
+        note(f"Training is slower, as torch.compile does not run here ({first_line(error)}).")
+        return False
+    return True
 
 
 def seed_randomness(seed: int, device: torch.device) -> None:

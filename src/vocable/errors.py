@@ -29,3 +29,7 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
             f"{purpose} needs the package {module}, from Vocable's '{extra}' extra ({error}).\n"
             f"Install it from your checkout: pip install '.[{extra}]'"
         ) from error
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

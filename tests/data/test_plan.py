@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vocable import UserError
-from vocable.data.plan import Plan, Position, Source, micro_batches
+from vocable.data.plan import Plan, Position, Source, micro_batches, tightest_size
 
 COSTS = np.random.default_rng(0).integers(1, 30, 200)
 
@@ -90,3 +90,16 @@ def test_ranks_share_a_step_in_equally_many_batches_that_fit(costs, capacity, ra
     for pack in packs:
         assert costs[pack[0]] == costs[pack].max()
         assert (costs[pack[0]] * len(pack) if padded else costs[pack].sum()) <= capacity
+
+
+@pytest.mark.parametrize(("ranks", "step", "most"), [(8, 16384, 16384), (1, 8192, 2048), (1, 16384, 16384)])
+def test_fixed_packs_are_sized_to_hold_little_filler(ranks, step, most):
+    costs = np.random.default_rng(0).integers(250, 1000, 5000)
+    plan, position, computed, real = Plan([Source("main", costs, "")], 0, step), Position(), 0, 0
+    size = tightest_size(plan, ranks, int(costs.max()), most)
+    for _ in range(150):
+        taken = plan.next_step(position, 150)
+        computed += size * ranks * len(micro_batches(costs[taken.rows], size, ranks)[0])
+        position, real = taken.after, real + costs[taken.rows].sum()
+    assert size <= most
+    assert computed / real < 1.2

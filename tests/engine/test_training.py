@@ -11,6 +11,7 @@ from tests.support.commands import assert_close_runs, assert_same_run, curve, lo
 from tests.support.toy import ToyStage, write_lengths
 from vocable import UserError
 from vocable.data.plan import Plan, Position
+from vocable.devices import can_compile
 from vocable.engine.config import TrainConfig
 from vocable.engine.schedule import learning_rate
 from vocable.engine.stage import Rows
@@ -231,3 +232,12 @@ def test_frozen_weights_train_in_bf16_on_a_gpu(recipe, speech_runs, tones_store,
         vocable.evaluate(tmp_path / name, tones_store, settings={"prompts": 0}) for name in ("cuda", "cpu")
     )
     assert on_gpu["loss"] == pytest.approx(on_cpu["loss"], rel=2e-2)
+
+
+def test_a_machine_that_cannot_compile_is_told_so(monkeypatch, capsys):
+    def broken(function):
+        raise RuntimeError("no C compiler\nand a long trace")
+
+    monkeypatch.setattr(torch, "compile", broken)
+    assert not can_compile.__wrapped__(torch.device("cpu"))
+    assert "does not run here (no C compiler)." in capsys.readouterr().err

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from vocable.console import warn
-from vocable.errors import UserError, require
+from vocable.errors import UserError, first_line, require
 
 EXTRA = "performance"
 _SUSTAIN = 64
@@ -165,7 +165,7 @@ def parse_midi(data: bytes, name: str, report: Callable[[str], None] = warn) -> 
         data, ticks_per_second = _standard_bytes(data)
         midi = _parse(data)
     except (ValueError, RuntimeError, IndexError) as error:
-        cause = str(error).splitlines()[0][:120]
+        cause = first_line(error)[:120]
         raise UserError(f"{name} is not a MIDI file that we can read ({cause}). Export it again as MIDI.") from error
     tracks = [track for track in midi.tracks if not track.is_drum]
     if drums := sum(track.note_num() for track in midi.tracks if track.is_drum):

@@ -13,6 +13,9 @@ import numpy as np
 
 from vocable.errors import UserError
 
+_SAMPLED_STEPS = 24
+_PACK_OVERHEAD = 256
+"""What one more pass costs besides its positions, in positions."""
 _BUCKET_SPREAD = 1.5
 """In a padded micro-batch, the longest row is at most this many times the shortest, once the batch is worth a call."""
 
@@ -201,3 +204,22 @@ def micro_batches(costs: np.ndarray, capacity: int, ranks: int, *, padded: bool 
         packs = _balanced(sizes, order, count, capacity) or packs
     packs += [[] for _ in range(count - len(packs))]
     return [packs[rank::ranks] for rank in range(ranks)]
+
+
+def tightest_size(plan: Plan, ranks: int, least: int, most: int) -> int:
+    """The size for packs that are all filled up to it, which does the plan's first steps with the least work.
+
+    A step that just overflows its packs costs every rank another, so an even share of the step is often the worst.
+    """
+    position, steps = Position(), []
+    for _ in range(_SAMPLED_STEPS):
+        step = plan.next_step(position, 2**40)
+        position = step.after
+        steps.append(step.source.costs[step.rows])
+
+    def work(size: int) -> int:
+        return (size + _PACK_OVERHEAD) * sum(len(micro_batches(costs, size, ranks)[0]) for costs in steps)
+
+    share = plan.tokens_per_step / ranks
+    sizes = np.geomspace(min(share, most / 2), min(2 * share, most), 16)
+    return min(sorted({min(max(math.ceil(size / 128) * 128, least), most) for size in sizes}), key=work)

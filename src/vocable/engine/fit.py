@@ -1,5 +1,6 @@
 """Training a recipe's stages in order, from wherever the run stands."""
 
+import gc
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -155,6 +156,7 @@ def fit(
 def _fit_stage(
     stage: Stage, config: TrainConfig, ranks: Ranks, session: Session, steps: int, start: Checkpoint | None
 ) -> tuple[bool, dict[str, Any]]:
+    gc.collect()  # The last stage's model may be held by cycles.
     with memory_advice(stage, config, ranks):
         trainer = Trainer(stage, config, ranks)
         taken = _taken(start) or config.skip_steps

@@ -1,5 +1,6 @@
 """AdamW, with its moments in fp32 or, to save memory, in bf16."""
 
+import warnings
 from typing import Any
 
 import torch
@@ -58,4 +59,6 @@ def build_optimizer(groups: list[dict[str, Any]], config: TrainConfig, replayed:
     options: dict[str, Any] = config.model_dump(include={"lr", "betas", "eps", "weight_decay"})
     if config.optimizer_state == "bf16":
         return HalfStateAdamW(groups, options)
+    if replayed:  # The steps before a graph is recorded are not in one.
+        warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
     return torch.optim.AdamW(groups, **options, fused=True, capturable=replayed)

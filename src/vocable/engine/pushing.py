@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vocable.console import note, warn
 from vocable.engine.run_folder import RunFolder, link_or_copy
-from vocable.errors import RunError
+from vocable.errors import RunError, first_line
 from vocable.files import partial_path, remove, write_errors
 from vocable.publishing import Repository, model_card
 
@@ -54,7 +54,7 @@ class Pusher:
                 write(folder)
         except RunError as error:
             remove(snapshot.path)
-            warn(f"Step {step} is not pushed. {str(error).splitlines()[0]}")
+            warn(f"Step {step} is not pushed. {first_line(error)}")
             return
 
         def upload() -> None:

@@ -90,7 +90,10 @@ class StepGraphs:
             if self._seen[form] == _REHEARSED_AT:
                 with rehearsal(self._device), _no_waiting():
                     return update(held)
-            self._graphs[form] = list(_tensors(held)), record(lambda: update(held), self._device)
+            try:
+                self._graphs[form] = list(_tensors(held)), record(lambda: update(held), self._device)
+            except RuntimeError as error:  # A graph needs memory of its own.
+                raise CannotReplay from error
         targets, replay = self._graphs[form]
         for target, source in zip(targets, _tensors(inputs), strict=True):
             target.copy_(source, non_blocking=True)

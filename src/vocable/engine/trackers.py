@@ -15,6 +15,7 @@ from vocable.engine.config import WandbConfig
 from vocable.engine.run_folder import RunFolder
 from vocable.engine.stage import Media, Sound
 from vocable.engine.wandb_log import WandbLog
+from vocable.errors import first_line
 from vocable.files import atomic, remove, write_errors
 from vocable.reporting import REFERENCES, REPORT_FILE, SAMPLES
 from vocable.reporting.page import write_page
@@ -93,7 +94,7 @@ class Tracker:
         try:
             write_page([self._reported], self._run.path / REPORT_FILE)
         except Exception as error:  # Whatever went wrong, the run matters more.
-            warn(f"{REPORT_FILE} is not refreshed, and training goes on: {(str(error) or repr(error)).splitlines()[0]}")
+            warn(f"{REPORT_FILE} is not refreshed, and training goes on: {first_line(error)}")
 
     def close(self) -> None:
         self.refresh_report()

@@ -12,8 +12,16 @@ import torch
 import torch.distributed as dist
 
 from vocable.console import note
-from vocable.data.plan import Plan, Position, Source, Step, micro_batches
-from vocable.devices import autocast, pick_device, pick_dtype, seed_randomness, synchronize, unplanned_attention
+from vocable.data.plan import Plan, Position, Source, Step, micro_batches, tightest_size
+from vocable.devices import (
+    autocast,
+    can_compile,
+    pick_device,
+    pick_dtype,
+    seed_randomness,
+    synchronize,
+    unplanned_attention,
+)
 from vocable.engine.config import TrainConfig
 from vocable.engine.optimizer import build_optimizer
 from vocable.engine.parallel import Placement, local_part, whole
@@ -145,9 +153,12 @@ class Trainer:
         long = seconds >= 300 or (steps or 0) * self.plan.tokens_per_step / self.ranks.size >= _COMPILE_PAYS_FROM
         wanted = self.config.compile
         if wanted is None:
-            wanted = long and self.device.type == "cuda" and not self.stage.padded
+            wanted = long and self.device.type == "cuda" and not self.stage.padded and can_compile(self.device)
         if wanted and not self.compiled:
             self.compiled = True
+            if self.graphs is None and not self.stage.padded:
+                most = self.config.tokens_per_batch or default_capacity(self.device, self.plan.tokens_per_step, 1)
+                self.capacity = tightest_size(self.plan, self.ranks.size, self.longest_row, max(most, self.longest_row))
             self.placement.compile()
 
     def eager(self) -> AbstractContextManager[Any]:

@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from vocable.console import note
 from vocable.devices import unplanned_attention
+from vocable.errors import first_line
 from vocable.nn.lora import merged_weight
 
 _CAPACITY_STEP = 1024
@@ -28,9 +29,11 @@ def _kernels(device: torch.device) -> ModuleType | None:
         from vocable.nn import kernels
 
         ones = torch.ones(1, 16, device=device)
-        kernels.project(ones, ones, None, 0.0, False, None)
+        kernels.project(ones, ones.repeat(2, 1), ones[0], 0.0, True, ones)
+        keys, values = torch.zeros(2, 1, 1, 16, 16, device=device)
+        kernels.attend(ones.repeat(1, 3), None, 0.0, ones.repeat(2, 1), ones[0, :1].long() - 1, keys, values)
     except Exception as error:  # No Triton, no C compiler, or a GPU that is too old: each fails in its own way.
-        note(f"Decoding is slower, as Triton does not run here ({str(error).strip().splitlines()[0]}).")
+        note(f"Decoding is slower, as Triton does not run here ({first_line(error)}).")
         return None
     return kernels
 

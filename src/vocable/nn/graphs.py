@@ -1,5 +1,6 @@
 """CUDA graphs: launching thousands of small kernels from Python takes longer than running them."""
 
+import gc
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -33,9 +34,15 @@ def rehearsal(device: torch.device) -> Iterator[None]:
 def record(function: Callable[[], torch.Tensor], device: torch.device) -> Callable[[], torch.Tensor]:
     """Record the kernels of `function` without running them. Each call of the result runs them."""
     graph = torch.cuda.CUDAGraph()
-    # Other threads go on with their work, such as pinning the next batch.
-    with torch.cuda.graph(graph, stream=_stream(device), capture_error_mode="thread_local"):
-        result = function()
+    collecting = gc.isenabled()
+    gc.disable()  # Freeing an old graph would spoil this one.
+    try:
+        # Other threads go on with their work, such as pinning the next batch.
+        with torch.cuda.graph(graph, stream=_stream(device), capture_error_mode="thread_local"):
+            result = function()
+    finally:
+        if collecting:
+            gc.enable()
 
     def replay() -> torch.Tensor:
         graph.replay()
