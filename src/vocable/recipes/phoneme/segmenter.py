@@ -46,21 +46,24 @@ class Evidence:
     columns: np.ndarray
     """[phonemes, kinds]"""
     guess: np.ndarray
-    """A fixed blend of them, in log-odds."""
+    """In log-odds, by a fixed rule."""
 
-    @classmethod
-    def blend(cls, columns: np.ndarray, weights: np.ndarray, utterances: Utterances) -> "Evidence":
-        mixed = columns @ weights
-        inner = mixed if utterances.first.all() else mixed[~utterances.first]
-        return cls(columns, _GUESS_SLOPE * ((mixed - inner.mean()) / max(inner.std(), 1e-9) - _CUT_ABOVE))
+
+def _guess(values: np.ndarray, utterances: Utterances) -> np.ndarray:
+    inner = values if utterances.first.all() else values[~utterances.first]
+    return _GUESS_SLOPE * ((values - inner.mean()) / max(inner.std(), 1e-9) - _CUT_ABOVE)
 
 
 def model_evidence(utterances: Utterances, predictions: Predictions, places: np.ndarray) -> Evidence:
-    """Entropy, log UBP and loss at each phoneme and on both sides. The guess is how far the first two stand out."""
+    """Log UBP and loss, at each phoneme and on both sides. The guess is how far log UBP and entropy stand out.
+
+    Entropy is no column: the better a model knows stock phrases, the more it would teach the regression to join them.
+    """
     cues = np.stack([predictions.entropy, np.log(predictions.ubp + 1e-12), predictions.loss], 1)
     padded = np.pad(_standardized(cues).astype(np.float32), ((1, 1), (0, 0)), "edge")
-    weights = np.outer([-_NEIGHBOUR_WEIGHT, 1, -_NEIGHBOUR_WEIGHT], [1, 1, 0]).ravel()
-    return Evidence.blend(np.hstack([padded[places + shift] for shift in range(3)]), weights, utterances)
+    before, own, after = (padded[places + shift] for shift in range(3))
+    standing_out = (own - _NEIGHBOUR_WEIGHT * (before + after))[:, :2].sum(1)
+    return Evidence(np.hstack([before[:, 1:], own[:, 1:], after[:, 1:]]), _guess(standing_out, utterances))
 
 
 def _edge_evidence(utterances: Utterances) -> Evidence:
@@ -78,7 +81,8 @@ def _edge_evidence(utterances: Utterances) -> Evidence:
             rate = np.where(symbols > 0, smoothed, rate)
             symbols = np.where(far_edge, 0, np.roll(symbols, step))
             columns.append(np.roll(np.log(rate + 1e-3), max(step, 0)))
-    return Evidence.blend(_standardized(np.stack(columns, 1)), np.ones(len(columns)), utterances)
+    rates = _standardized(np.stack(columns, 1))
+    return Evidence(rates, _guess(rates.sum(1), utterances))
 
 
 def _induce(utterances: Utterances, cues: Evidence | None) -> np.ndarray:
