@@ -11,6 +11,7 @@ from pathlib import Path
 
 import vocable
 from tests.support.commands import curve
+from tests.support.phonemes import RHYME
 from tests.support.piano import SMALL, write_pairs
 from tests.support.speech import write_tones
 from vocable.files import FORMAT_VERSION
@@ -19,6 +20,12 @@ ARCHIVES = Path(__file__).resolve().parent.parent / "tests" / "formats" / f"v{FO
 SCRATCH = Path("/tmp/vocable-fixtures")
 """Settings and stores record paths, so this one is the same on every machine."""
 STEPS, SAVED_AT = 8, 6
+
+
+def _write_rhyme(folder):
+    (folder / "rhyme.txt").write_text("\n".join(list(RHYME) * 20) + "\n", encoding="utf-8")
+    return folder / "rhyme.txt"
+
 
 _STACK = {"layers": 1, "width": 8, "heads": 2, "ffn": 8}
 _SPEECH = {"codebooks": 2, "samples": 0, "train.tokens_per_step": 150, "generate.max_seconds": 0.3}
@@ -38,6 +45,12 @@ RECIPES = {
         {**SMALL, "model.encoder_layers": 1, "model.width": 8},
         {},
         {"score": "0.mid"},
+    ),
+    "phoneme": (
+        _write_rhyme,
+        {"model.layers": 1, "model.width": 8, "model.heads": 2, "train.tokens_per_step": 256},
+        {"segmentation": False, "probe": False},
+        {"utterances": 2},
     ),
 }
 """What writes its data, the settings of training and of evaluation, and a request to generate."""

@@ -9,9 +9,9 @@ from vocable.config import validate
 from vocable.data.phonemes.config import Notation
 from vocable.data.phonemes.reader import Expected
 from vocable.errors import UserError
-from vocable.files import read_metadata, write_metadata
+from vocable.files import write_metadata
 from vocable.nn.backbone import context_length, load_lm, read_lm_config
-from vocable.recipes.base import MODEL_FILE, model_folder
+from vocable.recipes.base import MODEL_FILE, model_folder, read_model_file
 from vocable.recipes.phoneme.config import PhonemeDataConfig, ScoringConfig
 from vocable.recipes.phoneme.stream import Layout
 from vocable.tokens.phonemes import PhonemeTokenizer
@@ -58,9 +58,7 @@ class ModelFolder:
 
     def __init__(self, name: str) -> None:
         self._name, self.path = name, model_folder(hub.fetch(name, ["*.json"]))
-        saved = read_metadata(self.path / MODEL_FILE) if (self.path / MODEL_FILE).is_file() else None
-        if saved and saved["recipe"] != "phoneme":
-            raise UserError(f"{name} is a model of the {saved['recipe']} recipe, not of phoneme.")
+        saved = read_model_file(self.path, "phoneme")
         tokenizer, self.config = PhonemeTokenizer.read(self.path), read_lm_config(self.path)
         if tokenizer.size > self.config.vocab_size:
             raise UserError(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from vocable.config import merge, nest, respell, validate
+from vocable.config import merge, respell, validate, without_section
 from vocable.console import note, warn
 from vocable.data.phonemes.config import ReadingConfig
 from vocable.data.phonemes.corpus import PhonemeCorpus
@@ -34,12 +34,6 @@ from vocable.recipes.phoneme.windows import predict
 
 _DEV_EVERY = 10
 _SAW_WORDS = "This model was trained with word boundaries (data.remove_word_boundaries=false)"
-
-
-def _flat(settings: Mapping[str, Any] | None, section: str) -> dict[str, Any]:
-    """`evaluate.stride=4` means `stride=4`, as it does in training."""
-    layer = nest(settings or {})
-    return merge(layer.pop(section) if isinstance(layer.get(section), dict) else {}, layer)
 
 
 class LoadedPhonemeModel(LoadedModel):
@@ -93,7 +87,7 @@ class LoadedPhonemeModel(LoadedModel):
 
     def evaluate(self, data: str | PathLike[str], *, settings: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Perplexity; where the data has word boundaries, segmentation scores and the probe; and any minimal pairs."""
-        given = respell(EvaluateRequest, _flat(settings, "evaluate"))
+        given = respell(EvaluateRequest, without_section(settings, "evaluate"))
         config = validate(EvaluateRequest, merge(self._description.scoring.model_dump(), given))
         layout, inputs = self._layout, local_files(fspath(data)) + (local_files(config.dev) if config.dev else [])
         table, plot = (path and output_file(path, inputs) for path in (config.cues_csv, config.plot))
@@ -153,7 +147,9 @@ class LoadedPhonemeModel(LoadedModel):
     ) -> Lines:
         """Cut each utterance into words. Word boundaries in `data` are hidden, and only score the result."""
         defaults = {"stride": self._description.scoring.stride, "data": {"remove_child_utterances": False}}
-        config = validate(SegmentRequest, merge(defaults, respell(SegmentRequest, _flat(settings, "segment"))))
+        config = validate(
+            SegmentRequest, merge(defaults, respell(SegmentRequest, without_section(settings, "segment")))
+        )
         inputs: list[Path] = local_files(fspath(data)) + (local_files(config.dev) if config.dev else [])
         if out is not None:
             output_file(out, inputs)
@@ -177,7 +173,7 @@ class LoadedPhonemeModel(LoadedModel):
 
     def generate(self, *, seed: int | None = None, **settings: Any) -> Lines:
         """Sample utterances, in the notation of the training data."""
-        config, seed = validate(GenerateConfig, _flat(settings, "generate")), pick_seed(seed)
+        config, seed = validate(GenerateConfig, without_section(settings, "generate")), pick_seed(seed)
         notation, lines, unfinished = self._description.notation, [], 0
         for words, ended in sample_utterances(self._model, self._layout, config, seed):
             spaced = self._layout.word_boundaries

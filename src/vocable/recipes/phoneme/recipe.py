@@ -8,7 +8,6 @@ from vocable.config import Layer, merge
 from vocable.data.phonemes.check import check_phonemes, summary
 from vocable.data.phonemes.reader import read_corpus
 from vocable.data.readers.locate import local_data
-from vocable.data.store import is_store
 from vocable.errors import UserError
 from vocable.ranks import Ranks
 from vocable.recipes.base import LoadedModel, Recipe
@@ -27,6 +26,7 @@ class PhonemeRecipe(Recipe):
     settings = PhonemeSettings
     defaults = DEFAULTS
     presets = PRESETS
+    from_base = ("model.architecture", "model.layers", "model.heads", "model.width", "model.ffn", "model.max_positions")
     export_formats = ("transformers",)
 
     def complete(self, settings: PhonemeSettings) -> PhonemeSettings:
@@ -46,11 +46,8 @@ class PhonemeRecipe(Recipe):
         return check_phonemes(data, settings.data, settings.model.min_count)
 
     def prepare(self, settings: PhonemeSettings, store: Path, ranks: Ranks) -> dict[str, Any]:
-        if is_store(data := str(settings.data.train)):
-            raise UserError(f"{data} is a store already. Give it to `vocable train` as --data.")
-
         def write() -> dict[str, Any]:
-            corpus = read_corpus(data, settings.data)
+            corpus = read_corpus(str(settings.data.train), settings.data)
             corpus.save(store)
             return {"store": str(store), **summary(corpus)}
 
