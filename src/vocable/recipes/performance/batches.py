@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 import torch
 
+from vocable.console import note_once
 from vocable.data.midi_store import MidiCorpus
 from vocable.engine.stage import Batch
 from vocable.nn.packing import Packing
@@ -83,6 +84,13 @@ class NoteRows:
         self._first_of_score = {index: group[0] for group in corpus.by_score() for index in group}
         self._features = lru_cache(CACHED_PAIRS)(lambda index: Features.of(corpus[index].score))
         self._encoded = lru_cache(CACHED_PAIRS)(self._encode)
+        if len(corpus) > CACHED_PAIRS:
+            note_once(f"Over {CACHED_PAIRS} pairs are too many to keep in memory, so batches are made more slowly.")
+            return
+        # Done now, or the first steps would be slow, and `train.minutes` is measured on those.
+        for index, first in self._first_of_score.items():
+            self._features(first)
+            self._encoded(index)
 
     def _encode(self, index: int) -> tuple[np.ndarray, np.ndarray, float]:
         pair = self._windows.corpus[index]
