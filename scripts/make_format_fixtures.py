@@ -11,7 +11,7 @@ from pathlib import Path
 
 import vocable
 from tests.support.commands import curve
-from tests.support.phonemes import RHYME
+from tests.support.phonemes import write_rhyme
 from tests.support.piano import SMALL, write_pairs
 from tests.support.speech import write_tones
 from vocable.files import FORMAT_VERSION
@@ -20,12 +20,6 @@ ARCHIVES = Path(__file__).resolve().parent.parent / "tests" / "formats" / f"v{FO
 SCRATCH = Path("/tmp/vocable-fixtures")
 """Settings and stores record paths, so this one is the same on every machine."""
 STEPS, SAVED_AT = 8, 6
-
-
-def _write_rhyme(folder):
-    (folder / "rhyme.txt").write_text("\n".join(list(RHYME) * 20) + "\n", encoding="utf-8")
-    return folder / "rhyme.txt"
-
 
 _STACK = {"layers": 1, "width": 8, "heads": 2, "ffn": 8}
 _SPEECH = {"codebooks": 2, "samples": 0, "train.tokens_per_step": 150, "generate.max_seconds": 0.3}
@@ -47,7 +41,7 @@ RECIPES = {
         {"score": "0.mid"},
     ),
     "phoneme": (
-        _write_rhyme,
+        lambda folder: write_rhyme(folder / "rhyme.txt"),
         {"model.layers": 1, "model.width": 8, "model.heads": 2, "train.tokens_per_step": 256},
         {"segmentation": False, "probe": False},
         {"utterances": 2},

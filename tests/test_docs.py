@@ -79,6 +79,8 @@ def test_the_commands_of_a_page_run_in_order(page, stand_ins, cli):
                 re.search(r"/|\.\w+$", word) and "=" not in word and not before.startswith("--")
             ):
                 stand_ins(word, recipe)
+            elif word.startswith("data.valid="):
+                stand_ins(word.partition("=")[2], recipe)
         case, more = CASES[recipe], {}
         if command == "train":
             recipes[out] = recipe

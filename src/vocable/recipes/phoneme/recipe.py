@@ -26,7 +26,10 @@ class PhonemeRecipe(Recipe):
     settings = PhonemeSettings
     defaults = DEFAULTS
     presets = PRESETS
-    from_base = ("model.architecture", "model.layers", "model.heads", "model.width", "model.ffn", "model.max_positions")
+    from_base = tuple(
+        f"model.{name}"
+        for name in ("architecture", "layers", "heads", "width", "ffn", "max_positions", "dropout", "attention_dropout")
+    )
     export_formats = ("transformers",)
 
     def complete(self, settings: PhonemeSettings) -> PhonemeSettings:
