@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet $(PIP_OPTIONS)
 TORCH := torch==2.13.0
 OLDEST_TRANSFORMERS := transformers==5.17.*
 
@@ -20,15 +21,17 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-.venv/.core: pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet $(TORCH) --editable .
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.core: pyproject.toml | $(BIN)/pip
+	$(INSTALL) $(TORCH) --editable .
 	touch $@
 
-.venv/.dev: .venv/.core
-	$(BIN)/pip install --quiet $(TORCH) --editable '.[dev]'
-	touch $@
+.venv/.dev: pyproject.toml | $(BIN)/pip
+	$(INSTALL) $(TORCH) --editable '.[dev]'
+	touch $@ .venv/.core
 
-.venv/.oldest: .venv/.core
-	$(BIN)/pip install --quiet --upgrade --target .venv/oldest '$(OLDEST_TRANSFORMERS)'
+.venv/.oldest: Makefile | $(BIN)/pip
+	$(INSTALL) --upgrade --target .venv/oldest '$(OLDEST_TRANSFORMERS)'
 	touch $@
