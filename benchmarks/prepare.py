@@ -48,6 +48,7 @@ def run(device):
         # Each round has clips of its own, since a length that was seen before is quicker, and real ones never were.
         sets = [write_clips(root / str(seed), load, seed) for seed in range(ROUNDS + 1)]
         codec = random_mimi(root / "mimi", 32, 2048, device)
+        codec._pin = {"source": "random", "revision": None}  # As the hub's Mimi is, which a store does not copy.
 
         unprepared = iter(sets)
 

@@ -60,7 +60,7 @@ def plan_of(stage: Stage, config: TrainConfig) -> Plan:
 
 def default_capacity(device: torch.device, tokens_per_step: int, ranks: int) -> int:
     """Positions per forward pass. On a GPU, what leaves room for training a model of a billion weights."""
-    capacity = 2048
+    capacity = 1024 if device.type == "cpu" else 2048  # More would fall out of a CPU's caches.
     if device.type == "cuda":
         gibibytes = torch.cuda.get_device_properties(device).total_memory / 2**30
         capacity = 16384 if gibibytes > 70 else 8192 if gibibytes > 44 else 4096 if gibibytes > 36 else 2048
