@@ -54,4 +54,4 @@ def run(device):
         return baseline_epoch(model, batches, lambda model, ids: model(input_ids=ids, labels=ids).loss, device)
 
     flops = 6 * sizes.width * (sizes.layers * (12 * sizes.width + load.length) + tokenizer.size)
-    return Comparison(rates({"ours": ours, "eager": baseline}, load.steps * step, device), flops=flops)
+    return Comparison(rates({"ours": ours, "eager": baseline}, load.steps * step, device, rounds=8), flops=flops)
