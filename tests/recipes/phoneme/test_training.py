@@ -81,7 +81,8 @@ def test_only_dynamic_joining_gives_utterances_new_neighbours_in_each_epoch(join
         return batch
 
     monkeypatch.setattr(StreamRows, "collate", spy)
-    train(few_sentences, tmp_path, {"data.join": join, "data.valid_size": 0, "train.tokens_per_step": 2048})
+    whole_epochs = {"train.tokens_per_step": 2048, "train.tokens_per_batch": 2048}
+    train(few_sentences, tmp_path, {"data.join": join, "data.valid_size": 0, **whole_epochs})
     first, second = seen
     assert (first == second) == (join == "static")
     assert Counter(np.ravel(first)) == Counter(np.ravel(second))
