@@ -66,3 +66,16 @@ def test_cached_attention_equals_a_full_pass(window, padding):
     assert positions.tolist() == [[11 - padding]]
     expected = plain_attention(*(item[:, :, padding:] for item in inputs), window=window)
     torch.testing.assert_close(torch.cat(outputs, 1)[:, padding:], expected)
+
+
+@pytest.mark.parametrize("lengths", [None, [20, 12]])
+@pytest.mark.parametrize(("causal", "window"), [(True, None), (True, 5), (False, None)])
+def test_dropout_zeroes_some_attention_weights_and_scales_up_the_others(lengths, causal, window):
+    query, key, _ = random_inputs(32)
+    inputs = query, key, torch.eye(32).expand(1, 2, 32, 32)  # So the output is the weights themselves.
+    options = {"packing": lengths and Packing.of(lengths), "bidirectional": not causal, "sliding_window": window}
+    ours = attention.attend(None, *inputs, scaling=0.3, dropout=0.25, **options)[0]
+    parts = zip(*(item.split(lengths or 32, 2) for item in inputs), strict=True)
+    weights = torch.cat([plain_attention(*part, causal, window) for part in parts], 1)
+    torch.testing.assert_close(ours, weights * (ours != 0) / 0.75)
+    assert (ours[weights > 0] == 0).float().mean() == pytest.approx(0.25, abs=0.05)

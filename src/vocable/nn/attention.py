@@ -17,10 +17,26 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from vocable.console import note_once
 from vocable.nn.cache import KeyValueCache
+from vocable.nn.dropout import drop, is_drawn_here
 from vocable.nn.packing import Packing
 
 _NAME = "vocable"
 _VARLEN_HAS_GQA = "enable_gqa" in inspect.signature(varlen_attn).parameters
+
+
+def _with_our_dropout(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    mask: torch.Tensor | None,
+    dropout_p: float,
+    scale: float | None,
+) -> torch.Tensor:
+    """The CPU's fused kernel has no dropout, so SDPA would take these same steps, with slower masks."""
+    scores = (query * (query.shape[3] ** -0.5 if scale is None else scale)) @ key.transpose(2, 3)
+    if mask is not None:
+        scores += torch.where(mask, 0.0, -torch.inf)
+    return drop(scores.softmax(3), dropout_p) @ value
 
 
 def _sdpa(
@@ -35,7 +51,8 @@ def _sdpa(
     new, seen = query.shape[2], key.shape[2]
     causal = causal and new > 1
     windowed = window is not None and seen > window
-    if windowed or (causal and (mask is not None or new != seen)):
+    unfused = is_drawn_here(query, options["dropout_p"])
+    if windowed or (causal and (mask is not None or new != seen or unfused)):
         allowed = torch.ones(new, seen, dtype=torch.bool, device=query.device)
         if causal:
             allowed = allowed.tril(seen - new)
@@ -43,9 +60,11 @@ def _sdpa(
             allowed = allowed.triu(seen - new - window + 1).tril(seen - new + window - 1)
         mask, causal = allowed if mask is None else mask & allowed, False
     repeats = query.shape[1] // key.shape[1]
-    if repeats > 1 and query.is_cuda and (mask is not None or query.dtype == torch.float32):
-        # CUDA's kernel for these cases has no grouped heads, and SDPA would fall back to plain matrices.
+    # CUDA's kernel for masks and for fp32 has no grouped heads, and SDPA would fall back to plain matrices.
+    if repeats > 1 and (unfused or (query.is_cuda and (mask is not None or query.dtype == torch.float32))):
         key, value, repeats = key.repeat_interleave(repeats, 1), value.repeat_interleave(repeats, 1), 1
+    if unfused:
+        return _with_our_dropout(query, key, value, mask, **options)
     return scaled_dot_product_attention(query, key, value, mask, is_causal=causal, enable_gqa=repeats > 1, **options)
 
 

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from vocable.nn.attention import attend
 from vocable.nn.cache import KeyValueCache
+from vocable.nn.dropout import drop
 
 Rotation = tuple[torch.Tensor, torch.Tensor]
 
@@ -65,7 +66,7 @@ class Layer(nn.Module):
         return hidden.unflatten(-1, (parts, self.heads, -1)).permute(2, 0, 3, 1, 4)
 
     def _drop(self, hidden: torch.Tensor) -> torch.Tensor:
-        return functional.dropout(hidden, self.dropout, self.training)
+        return drop(hidden, self.dropout, self.training)
 
     def read(self, source: torch.Tensor, angles: Rotation) -> tuple[torch.Tensor, torch.Tensor]:
         """The keys and values of the encoder's states, which decoding computes once."""

@@ -11,6 +11,7 @@ from vocable.engine.stage import Model
 from vocable.errors import UserError
 from vocable.nn.attention import register_attention
 from vocable.nn.backbone import head_of, hidden_states, layers_of
+from vocable.nn.dropout import replace_dropout
 from vocable.recipes.phoneme.batches import IGNORED
 from vocable.recipes.phoneme.config import ModelConfig
 from vocable.recipes.phoneme.stream import Layout
@@ -76,6 +77,7 @@ class PhonemeModel(Model):
         """`our_attention`, if `probe` allows it, is causal SDPA with no mask to build or inspect."""
         super().__init__()
         self.lm, self.our_attention = lm, our_attention
+        replace_dropout(lm)
         if our_attention:
             lm.set_attn_implementation(register_attention())
 
