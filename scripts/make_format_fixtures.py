@@ -42,12 +42,15 @@ RECIPES = {
     ),
     "phoneme": (
         lambda folder: write_rhyme(folder / "rhyme.txt"),
-        {"model.layers": 1, "model.width": 8, "model.heads": 2, "train.tokens_per_step": 256},
+        {"model.layers": 1, "model.width": 8, "model.heads": 2, "model.dropout": 0, "train.tokens_per_step": 256},
         {"segmentation": False, "probe": False},
         {"utterances": 2},
     ),
 }
-"""What writes its data, the settings of training and of evaluation, and a request to generate."""
+"""What writes its data, the settings of training and of evaluation, and a request to generate.
+
+No network has dropout: its masks are not in a checkpoint, and differ between devices and versions of torch.
+"""
 
 
 def make(recipe):
