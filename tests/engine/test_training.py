@@ -211,6 +211,7 @@ def test_replayed_steps_follow_the_schedule_and_the_data_as_launched_ones_do(
     replay = torch.cuda.CUDAGraph.replay
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
     settings = {"preset": "tiny", "samples": 0, "train.steps": 30, "train.tokens_per_step": 256}
+    settings["train.lr"] = 3e-4  # The paths round differently, and the preset's rate would blow that up.
     for graphs in (False, True):
         assert not replays
         vocable.train(
