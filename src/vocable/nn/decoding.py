@@ -22,8 +22,7 @@ _CAPACITY_STEP = 1024
 
 
 @cache
-def kernels_for(device: torch.device) -> ModuleType | None:
-    """`kernels.py`, where it runs."""
+def _kernels(device: torch.device) -> ModuleType | None:
     if device.type != "cuda":
         return None
     try:
@@ -33,7 +32,6 @@ def kernels_for(device: torch.device) -> ModuleType | None:
         kernels.project(ones, ones.repeat(2, 1), ones[0], 0.0, True, ones)
         keys, values = torch.zeros(2, 1, 1, 16, 16, device=device)
         kernels.attend(ones.repeat(1, 3), None, 0.0, ones.repeat(2, 1), ones[0, :1].long() - 1, keys, values)
-        kernels.sample(ones, ones[0, :1], 1.0, 2, 0.5)
     except Exception as error:  # No Triton, no C compiler, or a GPU that is too old: each fails in its own way.
         note(f"Decoding is slower, as Triton does not run here ({first_line(error)}).")
         return None
@@ -49,7 +47,7 @@ def project(
     residual: torch.Tensor | None = None,
 ) -> torch.Tensor:
     """RMS norm, a linear layer, SwiGLU over its two halves, and a sum with `residual`; all but the layer optional."""
-    if inputs.shape[:-1] == (1,) and (kernels := kernels_for(inputs.device)):
+    if inputs.shape[:-1] == (1,) and (kernels := _kernels(inputs.device)):
         return kernels.project(inputs.contiguous(), weight, norm, eps, gated, residual)
     if norm is not None:
         inputs = functional.rms_norm(inputs, norm.shape, norm, eps)
@@ -140,7 +138,7 @@ class Decoding:
         self._slots, self._rows = (torch.arange(count, device=stack.device) for count in (capacity, rows))
         self._positions = torch.zeros_like(self._rows)
         self._furthest, self._level = 0, True
-        self._kernels = kernels_for(stack.device) if stack.head_width.bit_count() == 1 else None
+        self._kernels = _kernels(stack.device) if stack.head_width.bit_count() == 1 else None
 
     def restart(self) -> None:
         self._positions.zero_()

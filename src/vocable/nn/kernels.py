@@ -1,14 +1,12 @@
 """Triton kernels for one step of decoding, which waits on memory and on launches, not on arithmetic.
 
-With them a layer is five launches, and sampling is one. Each does what its namesake in `decoding.py` or `sampling.py`
-does, and the tests compare them. Sums are taken in fp32.
+With them a layer is five launches. Each does what its namesake in `decoding.py` does, where the tests compare them.
+Sums are taken in fp32.
 """
 
 import torch
 import triton
 import triton.language as tl
-
-_SAMPLING_WARPS = 4
 
 
 @triton.jit
@@ -144,50 +142,4 @@ def attend(
     block = min(triton.next_power_of_2(capacity), 128)
     tensors = (qkv, *(norms or (None, None)), turns, positions, keys, values, outputs)
     _attend[(rows, heads)](*tensors, capacity, eps, heads, kv_heads, width, block, num_warps=8 if block > 32 else 4)
-    return outputs
-
-
-@triton.jit
-def _reaching(ranks: tl.tensor, amounts: tl.tensor, target: tl.tensor, bits: tl.constexpr) -> tl.tensor:
-    """The rank at which `amounts`, added from the highest rank down, reach `target`. It is found bit by bit."""
-    found = tl.zeros([], tl.int64)
-    for done in range(bits):
-        higher = found | (tl.full([], 1 << (bits - 1), tl.int64) >> done)
-        found = tl.where(tl.sum(tl.where(ranks >= higher, amounts, 0)) >= target, higher, found)
-    return found
-
-
-@triton.jit(do_not_specialize=["top_k"], do_not_specialize_on_alignment=["uniforms"])
-def _sample(
-    logits: tl.tensor,
-    uniforms: tl.tensor,
-    outputs: tl.tensor,
-    size: tl.tensor,
-    temperature: tl.tensor,
-    top_k: tl.tensor,
-    top_p: tl.tensor,
-    id_bits: tl.constexpr,
-) -> None:
-    row, ids, last = tl.program_id(0).to(tl.int64), tl.arange(0, 1 << id_bits), (1 << id_bits) - 1
-    values = tl.load(logits + row * size + ids, ids < size, -float("inf")).to(tl.float32)
-    # Whole numbers from 0 in the order of the values, and of equal values the lowest id first.
-    raw = values.to(tl.int32, bitcast=True)
-    ranks = ((raw ^ ((raw >> 31) & 0x7FFFFFFF)).to(tl.int64) + (1 << 31) << id_bits) + (last - ids)
-    shares = tl.exp((values - tl.max(values)) / temperature)
-    if top_k < size:
-        shares = tl.where(ranks >= _reaching(ranks, (ids < size).to(tl.int32), top_k, 32 + id_bits), shares, 0.0)
-    if top_p < 1:
-        shares = tl.where(ranks >= _reaching(ranks, shares, top_p * tl.sum(shares), 32 + id_bits), shares, 0.0)
-    # Some rank must reach the target however sums are rounded, and the best one alone has a share of 1.
-    target = tl.maximum(tl.minimum(tl.load(uniforms + row), 0.999999) * tl.sum(shares), 0.5)
-    chosen = last - (_reaching(ranks, shares, target, 32 + id_bits) & last)
-    tl.store(outputs + row, tl.minimum(chosen, size - 1))
-
-
-def sample(logits: torch.Tensor, uniforms: torch.Tensor, temperature: float, top_k: int, top_p: float) -> torch.Tensor:
-    """For rows that are short enough to be held in registers. Nothing is sorted."""
-    rows, size = logits.shape
-    outputs, id_bits = logits.new_empty(rows, dtype=torch.int64), max((size - 1).bit_length(), 7)
-    settings = (float(temperature), top_k, float(top_p))
-    _sample[(rows,)](logits, uniforms, outputs, size, *settings, id_bits, num_warps=_SAMPLING_WARPS)
     return outputs

@@ -6,9 +6,6 @@ import numpy as np
 import torch
 
 from vocable.nn.config import SamplingConfig
-from vocable.nn.decoding import kernels_for
-
-_MOST_KERNEL_IDS = 8192
 
 
 def draw_uniforms(seeds: Sequence[int], steps: int, draws: int, device: torch.device) -> torch.Tensor:
@@ -21,11 +18,7 @@ def sample(logits: torch.Tensor, uniforms: torch.Tensor, config: SamplingConfig)
     """One id for each row of `logits` [rows, ids], by temperature, then top-k, then top-p. -inf is never chosen."""
     if config.temperature == 0:
         return logits.argmax(-1)
-    size = logits.shape[1]
-    top_k = min(config.top_k or size, size)
-    if size <= _MOST_KERNEL_IDS and (kernels := kernels_for(logits.device)):
-        return kernels.sample(logits.contiguous(), uniforms.contiguous(), config.temperature, top_k, config.top_p)
-    values, ids = logits.float().topk(top_k)
+    values, ids = logits.float().topk(min(config.top_k or logits.shape[-1], logits.shape[-1]))
     shares = ((values - values[:, :1]) / config.temperature).softmax(-1)
     if config.top_p < 1:
         shares = shares * (shares.cumsum(-1) - shares < config.top_p)
