@@ -1,6 +1,5 @@
 """One optimizer step, and one pass over the validation data."""
 
-import gc
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -216,8 +215,6 @@ class Trainer:
             except CannotReplay:
                 note("This model's steps cannot be replayed as a CUDA graph, so they are launched from Python.")
                 self.graphs = None
-            if self.graphs is None:
-                gc.collect()  # The error's frames hold the failed step's autograd graph, and so its stream.
                 self.optimizer.zero_grad()
                 seed_randomness(seed, self.device)
         batches = [_on(self.device, batch.inputs) for batch in work.batches]
