@@ -14,7 +14,7 @@ from typing import NamedTuple
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from vocable.text.english.homographs import TOKEN, WEIGHTS, choose, homographs, inputs
+from vocable.text.english.pronunciation import TOKEN, WEIGHTS, choose, homographs, inputs
 
 WORD_SCALE, BIAS_SCALE, CUE_SCALE = 0.6, 1.5, 3.0
 """Of the inputs, against those that all words share. A smaller scale is a stronger L2 penalty."""

@@ -5,10 +5,15 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from transformers.models.whisper.english_normalizer import EnglishNumberNormalizer
 
 from vocable import UserError
-from vocable.text.front_end import NORMALIZER, FrontEnd, NothingToSay
+from vocable.text.front_end import _PROSE, NORMALIZER, FrontEnd, NothingToSay
+from vocable.text.latex import without_latex
+from vocable.text.layout import joined_words
+from vocable.text.markup import Block, blocks, visible
 from vocable.text.spelling import say_as
 
 ENGLISH = FrontEnd(normalizer=NORMALIZER)
@@ -207,3 +212,9 @@ def test_it_needs_no_torch():
         "FrontEnd(normalizer='v1').transcript('*5* km'); assert not {'torch', 'transformers'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(st.from_regex(_PROSE, fullmatch=True))
+def test_the_text_that_skips_the_markup_has_none(text):
+    assert list(blocks(without_latex(joined_words(visible(text), True), True))) == [Block(text, True)]

@@ -2,7 +2,7 @@ import pytest
 
 from vocable.errors import UserError
 from vocable.text import espeak
-from vocable.text.english.homographs import homographs
+from vocable.text.english.pronunciation import homographs
 from vocable.text.front_end import NORMALIZER, FrontEnd
 from vocable.text.ipa import is_ipa
 from vocable.text.languages import detect_language, language_tag

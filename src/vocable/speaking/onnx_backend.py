@@ -24,8 +24,7 @@ from vocable.console import warn
 from vocable.errors import UserError, first_line
 from vocable.onnx_runtime import onnx_runtime
 from vocable.speaking.backend import END, Backend, Prompt, Supports, Take, Word
-from vocable.text.phoneme_ids import Alphabet, spelling, split_sounds
-from vocable.text.symbols import Inventory, Symbol, Units, to_symbols, word_spans
+from vocable.text.symbols import Alphabet, Inventory, Symbol, Units, spelling, split_sounds, to_symbols, word_spans
 
 GRAPH_FILE = "voice.onnx"
 SAMPLE_RATE, HOPS_PER_SECOND, DURATION_UNIT = 24000, 100, 256

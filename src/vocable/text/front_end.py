@@ -22,11 +22,10 @@ from vocable.text.languages import ENGLISH, HELD, is_sayable, language_code
 from vocable.text.latex import without_latex
 from vocable.text.layout import joined_words
 from vocable.text.lexicon import Lexicon, checked_entry, ipa_of, read_lexicon
-from vocable.text.markup import STRESS_END, STRESS_START, blocks, visible
+from vocable.text.markup import STRESS_END, STRESS_START, Block, blocks, visible
 from vocable.text.numbers import has_numbers
-from vocable.text.parts import TextPart, Word, merged, parts_of, pause_after, with_sound
+from vocable.text.parts import TextPart, Word, merged, parts_of, pause_after, sentences, with_sound
 from vocable.text.readable import reading_advice, unreadable_share, unreadable_words, without_unreadable
-from vocable.text.sentences import sentences
 from vocable.text.spelling import name_of
 
 NORMALIZER: Final = "v1"
@@ -36,6 +35,8 @@ _HELD = re.compile(f"[{HELD}]")
 _STYLED = re.compile("[ﬀ-ﬆ０-９Ａ-Ｚａ-ｚⅠ-Ⅻ\U0001d400-\U0001d7ff]+")
 _LETTER, _LATIN = regex.compile(r"\p{L}"), regex.compile(r"\p{Latin}")
 _THAI_GAP = regex.compile(r"[\p{Thai}\p{Lao}]")
+_PROSE = re.compile(r"[A-Za-z]++(?:(?:['’-]|[,.;:!?]? )[A-Za-z]++)*+[.!?]?")
+"""One line of words and everyday punctuation, which has no markup to remove."""
 _DAY_FIRST = re.compile(r"(?i)en[-_](?!us|ca|ph)")
 
 
@@ -54,7 +55,8 @@ class _Held:
         if (written, spoken) not in self._symbols:
             if len(self._symbols) > 0xFFF0:
                 raise UserError("The text has too many spellings of the lexicon's words. Speak it in several pieces.")
-            self._symbols[written, spoken] = symbol = chr(0xF0000 + len(self._symbols))
+            symbol = chr(0xF0000 + len(self._symbols))
+            self._symbols[written, spoken] = symbol
             self._meanings[symbol] = written, spoken
         return self._symbols[written, spoken]
 
@@ -185,17 +187,21 @@ class FrontEnd(Config):
             raise UserError("The text is not valid Unicode. Check the terminal's encoding.") from None
         language = language or self.language
         spoken = self._sentences(text, language)
-        if (alone := text.strip()) not in (*self.lexicon, *self.tags) and (name := name_of(alone, language)):
-            spoken = iter([[Word(alone, name, "paragraph")]])
+        alone = text.strip()
+        if len(alone) == 1 and alone not in (*self.lexicon, *self.tags):
+            name = name_of(alone, language)
+            if name:
+                spoken = iter([[Word(alone, name, "paragraph")]])
         if self.phonemes and not text.isascii():
             spoken = _readable(list(spoken), language)
-        if (first := next(spoken, None)) is None:
+        first = next(spoken, None)
+        if first is None:
             raise NothingToSay("There is nothing to say: the text has no words, only marks, emoji or spaces.")
         return parts_of(chain([first], spoken), limit, pack)
 
     def _read(self, sentence: str, language: str) -> Iterable[tuple[str, str]]:
         code = language_code(language)
-        if ipa.is_ipa([sentence]):
+        if not sentence.isascii() and ipa.is_ipa([sentence]):
             return ((word, word) for word in sentence.split())
         if self.normalizer and code == ENGLISH:
             if _LATIN.search(sentence) or not _LETTER.search(sentence):  # Else it is plainly another language.
@@ -207,7 +213,8 @@ class FrontEnd(Config):
         return ((word, word) for word in sentence.split())
 
     def _words(self, sentence: str, spaced: bool, language: str, held: _Held, stress: _Stress) -> list[Word]:
-        words, place = [], 0
+        words = []
+        place = 0
         for written, spoken in self._read(sentence.replace("\n", " "), language):
             word = held.word(written, " ".join(spoken.split()), self.tags)
             if stress.covers(written):
@@ -218,16 +225,10 @@ class FrontEnd(Config):
             words.append(replace(word, pause="clause") if ends_line else word)
         return [*words[:-1], replace(words[-1], pause="sentence", joined=not spaced)] if words else []
 
-    def _sentences(self, text: str, language: str) -> Iterator[list[Word]]:
-        held, lexicon = _Held(), _lexicon(tuple(self.lexicon.items()))
-
-        def hold_entry(written: str, spoken: str) -> str:
-            if (pronunciation := ipa_of(spoken)) and self.phonemes:
-                return held.hold(written, ipa.inline(pronunciation))
-            return held.hold(
-                written, " ".join(said for _, said in self._read(written if pronunciation else spoken, language))
-            )
-
+    def _blocks(self, text: str, language: str, held: _Held) -> Iterable[Block]:
+        """The text without its markup, and with its tags and its inline IPA held."""
+        if not self.tags and _PROSE.fullmatch(text.rstrip()):
+            return [Block(text.rstrip(), True)]
         text = ipa.INLINE.sub(lambda word: held.hold(word[0], word[0]), visible(text))
         if self.tags:
             tags = "|".join(map(re.escape, sorted(self.tags, key=len, reverse=True)))
@@ -237,17 +238,32 @@ class FrontEnd(Config):
         if self.normalizer:
             text = _STYLED.sub(lambda styled: unicodedata.normalize("NFKC", styled[0]), text)
         is_english = language_code(language) == ENGLISH
-        text = without_latex(joined_words(text, is_english), is_english)
+        return blocks(without_latex(joined_words(text, is_english), is_english))
+
+    def _with_entries_held(self, text: str, lexicon: Lexicon, language: str, held: _Held) -> str:
+        def hold(written: str, spoken: str) -> str:
+            pronunciation = ipa_of(spoken)
+            if pronunciation and self.phonemes:
+                return held.hold(written, ipa.inline(pronunciation))
+            words = self._read(written if pronunciation else spoken, language)
+            return held.hold(written, " ".join(said for _, said in words))
+
+        return lexicon.replace(text, hold)
+
+    def _sentences(self, text: str, language: str) -> Iterator[list[Word]]:
+        held = _Held()
+        lexicon = _lexicon(tuple(self.lexicon.items())) if self.lexicon else None
         waiting: list[Word] = []  # A sentence is held back until what follows it is known.
-        for block in blocks(text):
+        for block in self._blocks(text, language, held):
             begun = False
-            stress = _Stress(lexicon.replace(block.text, hold_entry))
+            stress = _Stress(self._with_entries_held(block.text, lexicon, language, held) if lexicon else block.text)
             for sentence, spaced in sentences(stress.text, language_code(language)):
                 words = self._words(sentence, spaced, language, held, stress)
                 if is_sayable(sentence) and any(word.tags or is_sayable(word.spoken) for word in words):
                     if waiting:
                         yield with_sound(waiting)
-                    waiting, begun = words, True
+                    waiting = words
+                    begun = True
                 elif begun:
                     waiting += words
             if waiting and block.ends_paragraph:

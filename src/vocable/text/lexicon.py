@@ -121,15 +121,17 @@ class Lexicon:
 
     def replace(self, text: str, hold: Callable[[str, str], str]) -> str:
         """`text` with `hold(written, spoken)` in place of each entry."""
-        if not self._entries:
-            return text
-        pieces, done = [], 0
+        pieces = []
+        done = 0
         plain = text.translate(_APOSTROPHES)
         for unit in _UNIT.finditer(plain):
-            if not (lengths := self._lengths.get(unit[0].lower())) or (start := unit.start()) < done:
+            lengths = self._lengths.get(unit[0].lower())
+            start = unit.start()
+            if not lengths or start < done:
                 continue
             for length in sorted(lengths, reverse=True):
-                written, end = text[start : start + length].replace("\n", " "), start + length
+                end = start + length
+                written = text[start:end].replace("\n", " ")
                 key = written.translate(_APOSTROPHES)
                 spoken = self._entries.get(key) or self._entries.get(key.lower())
                 if spoken and not _IN_WORD.match(text, end - 1):

@@ -1,6 +1,8 @@
-"""A text as the symbols that are aligned: phonemes or letters, with a pause before, between and after the words.
+"""Spoken text as symbols, and symbols as the ids that a voice takes.
 
-A pause is named by the punctuation that stands there, and may last no time.
+Symbols are phonemes or letters, with a pause before, between and after the words. A pause is named by the punctuation
+that stands there, and may last no time. The aligner numbers whole phones, by an `Inventory`. A voice's graph takes an
+id for each code point, by an `Alphabet` in Piper's numbering, so that every runtime agrees.
 """
 
 import re
@@ -28,7 +30,7 @@ _NO_STRESS = dict.fromkeys(map(ord, _STRESS))
 _STAND_INS = ("momolom", "omolom")
 """For an inline word that starts with a consonant, and for one that starts with a vowel."""
 STRESS_LEVELS = 1 + len(_STRESS)
-_MARKS = {
+_MARK_FORMS = {
     "?": "?？؟፧‽",
     "!": "!！",
     "…": "…",
@@ -40,7 +42,7 @@ _MARKS = {
 }
 """With the marks of other scripts that mean the same. Of several in a row, the first of these counts."""
 _CLOSERS = "\"'”’»›」』"
-_ANY_MARK = re.escape("".join(_MARKS.values()))
+_ANY_MARK = re.escape("".join(_MARK_FORMS.values()))
 _BREAK = re.compile(
     rf"((?:[.,:](?=[{_ANY_MARK}{_CLOSERS}]*(?:\s|$))|\.{{2,}}|-{{2,}}|(?<=\s)-(?=\s)|(?![.,:])[{_ANY_MARK}])+)"
 )
@@ -57,12 +59,12 @@ class Symbol(NamedTuple):
 
 
 def is_pause(name: str) -> bool:
-    return name in (START, GAP) or name.removesuffix(FINAL) in _MARKS
+    return name in (START, GAP) or name.removesuffix(FINAL) in _MARK_FORMS
 
 
 def _mark(punctuation: str) -> str:
     punctuation = re.sub(r"\.{2,}", "…", punctuation).replace("-", "—")
-    return next(mark for mark, forms in _MARKS.items() if any(form in punctuation for form in forms))
+    return next(mark for mark, forms in _MARK_FORMS.items() if any(form in punctuation for form in forms))
 
 
 def _read(text: str, voice: str) -> list[list[str]]:
@@ -108,10 +110,14 @@ def _phonemes(clause: str, voice: str) -> list[list[Symbol]]:
 
 
 def _for_espeak(text: str, voice: str) -> str:
-    if ipa.is_ipa([text]):
-        return ipa.inline_transcript(text)
-    text = without_unreadable(text, voice)
-    return with_pronunciations(ipa.with_possessives(text), voice) if voice.startswith("en") else text
+    is_english = voice.startswith("en")
+    if not text.isascii():  # It may have IPA, or a script that espeak-ng cannot read.
+        if ipa.is_ipa([text]):
+            return ipa.inline_transcript(text)
+        text = without_unreadable(text, voice)
+        if is_english:
+            text = ipa.with_possessives(text)
+    return with_pronunciations(text, voice) if is_english else text
 
 
 def _letters(clause: str) -> list[list[Symbol]]:
@@ -131,13 +137,14 @@ def to_symbols(text: str, units: Units, language: str) -> list[Symbol]:
     if units == "phonemes":
         language = espeak.voice_for(language)
         text = _for_espeak(text, language)
-    pieces, symbols = _BREAK.split(" ".join(text.split())), [Symbol(START)]
+    pieces = _BREAK.split(" ".join(text.split()))
+    symbols = [Symbol(START)]
     for clause, punctuation in zip(pieces[::2], [*pieces[1::2], ""], strict=True):
         if clause.strip(f" {_CLOSERS}"):
             for word in filter(None, _phonemes(clause, language) if units == "phonemes" else _letters(clause)):
                 symbols += [*word, Symbol(GAP)]
         if punctuation and len(symbols) > 1:
-            symbols[-1] = Symbol(_mark(punctuation + (symbols[-1].name if symbols[-1].name in _MARKS else "")))
+            symbols[-1] = Symbol(_mark(punctuation + (symbols[-1].name if symbols[-1].name in _MARK_FORMS else "")))
     if len(symbols) == 1:
         return []
     return [*symbols[:-1], Symbol(("." if symbols[-1].name == GAP else symbols[-1].name) + FINAL)]
@@ -170,12 +177,15 @@ def word_spans(words: Sequence[str], symbols: Sequence[Symbol], units: Units, la
                 reach += [guess, *range(own_start, own_end + 1)] if is_open else [guess]
         return min(reach, key=lambda number: (number not in begins_word, abs(number - reach[0])), default=0)
 
-    spans, position, first, previous_end = [], 0, 0, 1
+    spans = []
+    position = first = 0
+    previous_end = 1
     for word in alone:
         position += len(word)
         end = len(places) if position == len(flat) else max(boundary(position), first) if word else first
         spans.append((places[first], places[end - 1] + 1) if end > first else (previous_end, previous_end))
-        first, previous_end = end, spans[-1][1]
+        first = end
+        previous_end = spans[-1][1]
     return spans
 
 
@@ -217,10 +227,8 @@ class Inventory:
 
     def _nearest_sounds(self, name: str) -> list[str]:
         """The longest known pieces of a compound, without the accents and lengths that are not known."""
-        nearest, rest = (
-            [],
-            "".join(part for part in unicodedata.normalize("NFD", name) if not unicodedata.combining(part)),
-        )
+        nearest = []
+        rest = "".join(part for part in unicodedata.normalize("NFD", name) if not unicodedata.combining(part))
         while rest:
             piece = next((rest[:end] for end in range(len(rest), 0, -1) if rest[:end] in self.ids), rest[0])
             alike = [piece[0], *(sound for group in _NEAR_SOUNDS if piece in group for sound in group)]
@@ -233,7 +241,8 @@ class Inventory:
     def known(self, symbols: Sequence[Symbol]) -> tuple[list[Symbol], list[int], dict[str, str]]:
         """`symbols` as known ones, the place in `symbols` of each, and what took the place of each unknown sound."""
         result: list[Symbol] = []
-        origins, replaced = list[int](), {}
+        origins: list[int] = []
+        replaced = {}
         for place, symbol in enumerate(symbols):
             names = [symbol.name]
             if symbol.name not in self.ids and symbol.is_pause:
@@ -252,3 +261,72 @@ class Inventory:
     def encode(self, symbols: Sequence[Symbol]) -> np.ndarray:
         """[symbols, 2]: the id and the stress of known symbols."""
         return np.array([(self.ids[symbol.name], symbol.stress) for symbol in symbols], np.int64).reshape(-1, 2)
+
+
+PAD, BEGIN, END, SPACE = "_^$ "
+STRESS_MARKS = "ˈˌ"
+MARKS = ".?!…;:—,"
+MOST_MODIFIERS = 2
+"""A sound's further modifiers are passed over."""
+
+_PIPER = (
+    "_^$ !'(),-.:;?abcdefhijklmnopqrstuvwxyzæçðøħŋœǀǁǂǃɐɑɒɓɔɕɖɗɘəɚɛɜɞɟɠɡɢɣɤɥɦɧɨɪɫɬɭɮɯɰɱɲɳɴɵɶɸɹɺɻɽɾʀʁʂʃʄʈʉʊʋʌʍʎʏʐʑʒʔʕ"
+    'ʘʙʛʜʝʟʡʢʲˈˌːˑ˞βθχᵻⱱ0123456789\u0327\u0303\u032a\u032f\u0329ʰˤε↓#"↑\u033a\u033bgʦX\u031d\u030aɝʷ'
+)
+"""The code point of each id in Piper's voices. One runtime ignores a voice's own map, and sends these."""
+_SILENT = PAD + BEGIN + END + "'\"-()"
+
+
+def is_modifier(point: str, units: Units) -> bool:
+    """Whether it changes the sound before it: an accent or, among phonemes, a length mark or a tone's digit too."""
+    if units == "letters":
+        return "\u0300" <= point <= "\u036f"
+    return point not in STRESS_MARKS and (unicodedata.category(point) in ("Mn", "Lm", "Sk") or point.isdigit())
+
+
+def split_sounds(symbols: Iterable[Symbol], units: Units) -> tuple[list[Symbol], list[int]]:
+    """Take whole phones apart into sounds, and return the place of each one's phone too. The first keeps the stress.
+
+    A sound is a base letter, with a stress mark before it and modifiers after it. A diphthong is two sounds.
+    """
+    sounds: list[Symbol] = []
+    origins: list[int] = []
+    for place, symbol in enumerate(symbols):
+        stress = symbol.stress
+        for point in [symbol.name] if symbol.is_pause else unicodedata.normalize("NFD", symbol.name):
+            if not symbol.is_pause and point in _SILENT + MARKS + STRESS_MARKS:
+                continue
+            if symbol.is_pause or not is_modifier(point, units):
+                sounds.append(Symbol(point, stress))
+                origins.append(place)
+                stress = 0
+            elif sounds and not sounds[-1].is_pause:
+                sounds[-1] = sounds[-1]._replace(name=sounds[-1].name + point)
+    return sounds, origins
+
+
+def spelling(symbol: Symbol) -> str:
+    """Return the code points of a sound or a pause, as espeak-ng writes them for Piper."""
+    if symbol.name in (START, GAP):
+        return BEGIN if symbol.name == START else SPACE
+    if symbol.is_pause:
+        return symbol.name[0] + (END if symbol.name.endswith(FINAL) else SPACE)
+    return ("", *STRESS_MARKS)[symbol.stress] + symbol.name
+
+
+@dataclass(frozen=True)
+class Alphabet:
+    points: str = _PIPER + "…—"
+    """The code point of each id."""
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        return {point: number for number, point in enumerate(self.points)}
+
+    def extended(self, names: Iterable[str]) -> "Alphabet":
+        """Return one that also has the code points of these symbols, after the known ones."""
+        new = {point for name in names if not is_pause(name) for point in name} - set(self.points)
+        return Alphabet(self.points + "".join(sorted(new)))
+
+    def encode(self, text: str) -> list[int]:
+        return [self.ids[point] for point in text]
