@@ -21,7 +21,7 @@ import vocable
 from vocable.cli.words import split_words
 from vocable.files import read_metadata, write_metadata
 from vocable.models import MODEL_FILE, write_checksums
-from vocable.recipes.aligned.voice import BUILTIN_FOLDER
+from vocable.recipes.aligned.config import BUILTIN_FOLDER
 
 LANGUAGES = {"nathalie": "nl"}
 SETTINGS = {

@@ -12,7 +12,7 @@ from vocable.recipes import RECIPES
 
 PACKAGE = Path(vocable.__file__).parent
 LAYERS = [
-    ("errors", "console", "files", "text_files", "config", "hub", "onnx_runtime"),
+    ("errors", "console", "files", "text_files", "config", "hub"),
     ("data",),
     ("models", "audio", "text"),
     ("speaking",),
@@ -26,7 +26,6 @@ LAYERS = [
     ("tts",),
     ("recipes",),
     ("training",),
-    ("loading",),
     ("migration", "sweeps"),
     ("api",),
     ("__init__",),

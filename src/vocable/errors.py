@@ -1,8 +1,6 @@
 """The errors that end a command with a message instead of a traceback."""
 
 import importlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
@@ -47,15 +45,9 @@ def needs_full_install(purpose: str) -> UserError:
     )
 
 
-@contextmanager
-def naming_full_install(purpose: str) -> Iterator[None]:
-    """In the light install, a missing library is the user's to add, and no bug."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        if not is_light_install():
-            raise
-        raise needs_full_install(purpose) from error
+def missing_library(error: ModuleNotFoundError, purpose: str) -> Exception:
+    """Return what to raise. In the light install, a missing library is the user's to add, and no bug."""
+    return needs_full_install(purpose) if is_light_install() else error
 
 
 def first_line(error: BaseException) -> str:

@@ -8,16 +8,19 @@ from dataclasses import dataclass
 from functools import lru_cache
 from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
 from vocable import hub
-from vocable.data.in_memory import Data
 from vocable.errors import UserError
 from vocable.files import checksum, read_metadata, replaced_path, write_metadata
 
 if TYPE_CHECKING:
     import numpy as np
 
+    from vocable.data.in_memory import Data
+
+Device = Literal["auto", "cpu", "cuda", "mps"]
 
 MODEL_FILE = "vocable.json"
 """In every model folder that we write: `format_version`, `recipe`, and the recipe's token layout."""
@@ -72,13 +75,13 @@ class LoadedModel(ABC):
     ) -> dict[str, Any]:
         """Losses and scores on a file, a folder or a store."""
 
-    def surprisal(self, data: Data, *, settings: Mapping[str, Any] | None = None) -> Any:
+    def surprisal(self, data: "Data", *, settings: Mapping[str, Any] | None = None) -> Any:
         """The result has `records`, `words`, `phonemes`, `pairs` and `save(path)`."""
         raise UserError("Only a phoneme model gives surprisal. For speech, give `evaluate` a per_record file.")
 
     def segment(
         self,
-        data: Data,
+        data: "Data",
         *,
         out: str | PathLike[str] | None = None,
         overwrite: bool = False,
@@ -93,7 +96,7 @@ def is_checkpoint(folder: Path) -> bool:
 
 
 def model_folder(folder: Path) -> Path:
-    """`folder` itself, or its model if it is a run or a checkpoint. `loading.opened` serves every checkpoint."""
+    """`folder` itself, or its model if it is a run or a checkpoint. `vocable.load` opens any checkpoint."""
     model = folder / "model"
     if is_checkpoint(folder):
         if not model.is_dir():
@@ -111,6 +114,12 @@ def model_folder(folder: Path) -> Path:
     if checkpoints := sorted(folder.glob("checkpoints/step-*")):
         advice += f", or give a checkpoint, such as {checkpoints[-1]}"
     raise UserError(f"The run {folder} has no model yet. {advice}.")
+
+
+def find_model(name: str, patterns: Sequence[str] = ("*.json",)) -> Path:
+    """Return the model folder of a run, a folder or a hub id. By default, only its metadata is downloaded."""
+    folder = Path(name).expanduser()
+    return model_folder(folder if folder.is_dir() else hub.fetch(name, patterns))
 
 
 def write_checksums(folder: Path) -> None:
@@ -144,6 +153,11 @@ def verify_checksums(folder: Path) -> None:
             )
 
 
+def saved_metadata(folder: Path) -> dict[str, Any]:
+    """Return the content of the `MODEL_FILE`. A published model has none."""
+    return read_metadata(folder / MODEL_FILE) if (folder / MODEL_FILE).is_file() else {}
+
+
 def read_model_file(folder: Path, recipe: str) -> dict[str, Any] | None:
     """The `MODEL_FILE` of a model of `recipe`, or None for a folder that Vocable did not write."""
     if not (folder / MODEL_FILE).is_file():
@@ -171,6 +185,15 @@ class ModelFiles:
             hub.fetch(self.name, patterns, revision=hub.revision_of(self.path))
             verify_checksums(self.path)
         return self.path
+
+
+def onnx_runtime() -> ModuleType:
+    """Import ONNX Runtime, with its telemetry off."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Else ONNX Runtime reports its use to Microsoft.
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
 
 
 def pick_seed(seed: object) -> int:
@@ -204,7 +227,7 @@ class GenerateCall:
     folder: Path
     """It holds the model's metadata, and perhaps no weights yet."""
     options: Mapping[str, Any]
-    """Those of `OPTIONS` that the user set."""
+    """Those of `OPTIONS` that the user set, and `play`."""
     seed: Any
     settings: Mapping[str, Any]
     out: str | None
@@ -214,7 +237,10 @@ class GenerateCall:
     @classmethod
     def of(cls, model: str, folder: Path, request: Mapping[str, Any], out: str | PathLike[str] | None) -> Self:
         options = {name: value for name, value in request.items() if name in OPTIONS and value is not None}
-        settings = {name: value for name, value in request.items() if name not in (*OPTIONS, "seed", "overwrite")}
+        if request.get("play"):
+            options["play"] = True
+        not_settings = (*OPTIONS, "seed", "overwrite", "play")
+        settings = {name: value for name, value in request.items() if name not in not_settings}
         out = None if out is None else fspath(out)
         return cls(model, folder, options, request.get("seed"), settings, out, bool(request.get("overwrite")))
 

@@ -7,8 +7,7 @@ from pydantic import Field, PositiveInt, ValidationError, WrapValidator, model_v
 from vocable.config import Config, MayChangeOnResume
 from vocable.data.config import DataConfig
 from vocable.hub import REPOSITORY
-
-Device = Literal["auto", "cpu", "cuda", "mps"]
+from vocable.models import Device
 
 ORIGIN_FILE = "training.json"
 """In a model folder: its `preset`, its published `base`, and whether it was trained on `synthetic` speech."""

@@ -13,7 +13,7 @@ from tests.contract.case import all_cases
 from tests.support.commands import assert_same_run, curve
 from tests.support.toy import tree
 from vocable import UserError
-from vocable.loading import opened
+from vocable.api.generation import opened
 
 PLAIN = {"preset": "tiny", "samples": 0, "train.tokens_per_step": 60, "train.schedule": "constant"}
 PLAIN |= {"train.warmup_steps": 0, "train.steps": 2, "train.eval_every": 2}

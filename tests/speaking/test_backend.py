@@ -14,7 +14,8 @@ import uvicorn
 
 import vocable
 from vocable.cli.main import application
-from vocable.recipes.aligned.config import SUPPORTS, AlignedSpeakConfig
+from vocable.recipes.aligned.config import SUPPORTS
+from vocable.speaking.onnx_backend import AlignedSpeakConfig
 from vocable.recipes.aligned.recipe import AlignedRecipe
 from vocable.speaking.backend import END, Backend, Take, Word
 from vocable.speaking.long_form import Reading

@@ -6,10 +6,11 @@ from itertools import zip_longest
 
 import numpy as np
 
-from vocable.recipes.aligned.config import SUPPORTS, AlignedSpeakConfig
+from vocable.recipes.aligned.config import SUPPORTS
 from vocable.recipes.aligned.recipe import AlignedRecipe
 from vocable.speaking.backend import END, Backend, Delivery, Take, Word
 from vocable.speaking.model_text import Lengths, ModelText
+from vocable.speaking.onnx_backend import AlignedSpeakConfig
 from vocable.text.front_end import FrontEnd
 
 RATE = 8000

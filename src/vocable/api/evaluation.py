@@ -4,14 +4,12 @@ from os import fspath
 from pathlib import Path
 from typing import Any
 
-from vocable import hub
 from vocable.api.arguments import AnyPath, SettingsArgument
-from vocable.api.generation import load
+from vocable.api.generation import load, opened
 from vocable.data.in_memory import Data, data_path
 from vocable.data.record_table import check_table
 from vocable.data.sources import find_store
-from vocable.loading import opened
-from vocable.models import model_folder
+from vocable.models import find_model
 from vocable.recipes import recipe_of
 from vocable.speaking.outputs import check_replaceable
 
@@ -30,9 +28,10 @@ def evaluate(
     `per_record` names a CSV file, which gets each record's own columns and its scores. A result replaces a file
     that Vocable did not generate only with `overwrite`.
     """
-    path, table = find_store(data_path(data)), None if per_record is None else Path(per_record).expanduser()
+    path = find_store(data_path(data))
+    table = None if per_record is None else Path(per_record).expanduser()
     with opened(fspath(model)) as name:
-        recipe_of(model_folder(hub.fetch(name, ["*.json"]))).check_evaluation(path, settings or {}, table, overwrite)
+        recipe_of(find_model(name)).check_evaluation(path, settings or {}, table, overwrite)
         if table:
             check_table(table, path)
             check_replaceable(table, overwrite)

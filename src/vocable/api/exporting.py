@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from vocable import hub
+from vocable.api.generation import opened
 from vocable.config import read_yaml
 from vocable.console import note
 from vocable.errors import RunError, UserError, require
@@ -17,7 +18,6 @@ from vocable.exporting.exporter import TRANSFORMERS, Exporter, RecordingsExporte
 from vocable.exporting.folder import ExportFolder, origin_digest
 from vocable.files import read_json
 from vocable.hub import CARD_FILE, LOCAL_BASE, REPOSITORY, Repository, as_code, as_text, model_card
-from vocable.loading import opened
 from vocable.models import MODEL_FILE, is_checkpoint, model_folder, write_checksums
 from vocable.recipes import recipe_of
 from vocable.recipes.base import Recipe

@@ -1,46 +1,105 @@
-"""Loading a model, and generating from it."""
+"""Opening a model of any recipe, from a run, a folder, a checkpoint or the hub, and generating from it.
 
-from collections.abc import Mapping
-from dataclasses import replace
+An ONNX voice is opened by `speaking` alone. Any other model is opened by its recipe, in torch.
+"""
+
+import tempfile
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from os import fspath
-from typing import Any, Literal, overload
+from pathlib import Path
+from typing import Any, Literal, get_args, overload
 
-from vocable import hub
 from vocable.api.arguments import AnyPath, SettingsArgument
 from vocable.config import without_section
-from vocable.errors import UserError
-from vocable.loading import load_model, opened
-from vocable.models import GenerateCall, LoadedModel, Result, model_folder
-from vocable.recipes import recipe_of
-from vocable.recipes.speech import SpeechRecipe
+from vocable.errors import UserError, missing_library
+from vocable.models import Device, GenerateCall, LoadedModel, Result, find_model, is_checkpoint
+from vocable.speaking.long_form import Asr
+from vocable.speaking.onnx_backend import AlignedSpeakConfig, GraphBackend, VoiceFolder, is_onnx_voice
+from vocable.speaking.request import SpeechRequest
+from vocable.speaking.voice import SpeechPlan, Voice
+
+
+@contextmanager
+def opened(name: str) -> Iterator[str]:
+    """Yield `name`; or, if it is a checkpoint, a model folder with its weights, which lasts as long as the block."""
+    folder = Path(name).expanduser()
+    try:
+        if is_checkpoint(folder):
+            yield from _checkpoint_as_model(folder)
+        else:
+            yield name
+    except ModuleNotFoundError as error:
+        raise missing_library(error, f"The model {name}") from None
+
+
+def _checkpoint_as_model(folder: Path) -> Iterator[str]:
+    from vocable.recipes import get_recipe
+    from vocable.training.checkpoint_model import rebuild, with_other_stages
+    from vocable.training.saved_settings import saved_recipe
+
+    with tempfile.TemporaryDirectory(prefix="vocable-", ignore_cleanup_errors=True) as scratch:
+        model = folder / "model"
+        if not model.is_dir():
+            model = rebuild(get_recipe(saved_recipe(folder / "config.yaml")), folder, Path(scratch))
+        yield str(with_other_stages(model, folder, Path(scratch)))
+
+
+def _load_by_recipe(name: str, device: str) -> LoadedModel:
+    from vocable.recipes import recipe_of
+
+    return recipe_of(find_model(name)).load(name, device)
+
+
+def _load_onnx_voice(name: str, device: str) -> Voice:
+    """It speaks on the CPU. `device` is for the check by ASR and for `evaluate`, which import torch when called."""
+    if device not in get_args(Device):
+        raise UserError(f"There is no device '{device}'. Choose from: {', '.join(get_args(Device))}.")
+
+    def open_asr(model: str, language: str | None) -> Asr:
+        from vocable.recipes import speech
+
+        return speech.open_asr(device, model, language)
+
+    def evaluate(data: Any, **options: Any) -> dict[str, Any]:
+        return _load_by_recipe(name, device).evaluate(data, **options)
+
+    folder = VoiceFolder(name)
+    return Voice(folder.graph_backend(), folder.path, open_asr, evaluate)
 
 
 def load(model: AnyPath, *, device: str = "auto") -> LoadedModel:
     """Open a run folder, a model folder, a checkpoint or a hub id. The result has `generate` and `evaluate`."""
-    return load_model(fspath(model), device)
+    with ExitStack() as stack:
+        name = stack.enter_context(opened(fspath(model)))
+        loaded = _load_onnx_voice(name, device) if is_onnx_voice(find_model(name)) else _load_by_recipe(name, device)
+        weakref.finalize(loaded, stack.pop_all().close)  # A model may read some of its files only when it needs them.
+        return loaded
 
 
 def run_generate(
     model: AnyPath, request: Mapping[str, Any], out: AnyPath | None, device: str, *, dry_run: bool, keep_audio: bool
 ) -> Any:
-    """Hand a call to the model's recipe. A checkpoint is opened once, for the checks and for loading."""
+    """Check a call, and then load the model and carry it out. A checkpoint is opened once for both."""
+    if dry_run:
+        request = {**request, "play": False}
     with opened(fspath(model)) as name:
-        folder = model_folder(hub.fetch(name, ["*.json"]))
-        recipe = recipe_of(folder)
-        settings = {key: value for key, value in request.items() if key != "play"}
-        call = GenerateCall.of(fspath(model), folder, settings, None if dry_run else out)
-        if request.get("play") and not dry_run:
-            call = replace(call, options={**call.options, "play": True})
-        if isinstance(recipe, SpeechRecipe):
+        call = GenerateCall.of(fspath(model), find_model(name), request, None if dry_run else out)
+        load_model = partial(load, name, device="cpu" if dry_run else device)
+        if is_onnx_voice(call.folder):
+            plan: object = SpeechPlan(call, SpeechRequest, GraphBackend.supports, AlignedSpeakConfig)
+        else:
+            from vocable.recipes import recipe_of
+
+            recipe = recipe_of(call.folder)
+            if not dry_run:
+                return recipe.generate(call, load_model, keep_audio)
             plan = recipe.check_generation(call)
-            if dry_run:
-                return plan.dry_run(partial(load_model, name, "cpu"))
-            return plan.run(partial(load_model, name, device), keep_audio)
-        if dry_run:
-            recipe.check_generation(call)
+        if not isinstance(plan, SpeechPlan):
             raise UserError(f"--dry-run shows how a text would be spoken, and {call.model} is not a speech model.")
-        return recipe.generate(call, partial(load_model, name, device), keep_audio)
+        return plan.dry_run(load_model) if dry_run else plan.run(load_model, keep_audio)
 
 
 @overload

@@ -3,41 +3,46 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import fspath
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any, cast
 
-from vocable import hub
 from vocable.api.arguments import AnyPath, SettingsArgument
-from vocable.config import validate, without_section
+from vocable.api.generation import load, opened
+from vocable.config import Config, validate, without_section
 from vocable.errors import UserError
-from vocable.files import read_metadata
-from vocable.loading import opened
-from vocable.models import MODEL_FILE, model_folder
-from vocable.recipes import recipe_of
+from vocable.models import find_model, saved_metadata
 from vocable.serving.config import ServeConfig
+from vocable.speaking.model_text import ModelText
+from vocable.speaking.onnx_backend import AlignedSpeakConfig, is_onnx_voice
+from vocable.speaking.request import check_settings, choose_speaker
+from vocable.speaking.voice import Voice
 
-if TYPE_CHECKING:
-    from vocable.speaking.voice import Voice
+
+def _generate_config(name: str, folder: Path) -> type[Config]:
+    if is_onnx_voice(folder):
+        return AlignedSpeakConfig
+
+    from vocable.recipes import recipe_of
+    from vocable.recipes.speech import SpeechRecipe
+
+    recipe = recipe_of(folder)
+    if not isinstance(recipe, SpeechRecipe):
+        raise UserError(f"{name} is not a speech model, and only those are served. Use `vocable generate`.")
+    return recipe.generate_config
 
 
 @contextmanager
-def _checked_voice(name: str, config: ServeConfig, settings: Mapping[str, Any]) -> Iterator["Voice"]:
+def _checked_voice(name: str, config: ServeConfig, settings: Mapping[str, Any]) -> Iterator[Voice]:
     """Load the model, once all that its metadata can refuse has been refused."""
-    from vocable.recipes.speech import SpeechRecipe
-    from vocable.speaking.model_text import ModelText
-    from vocable.speaking.request import check_settings, choose_speaker
-
     with opened(name) as place:
-        folder = model_folder(hub.fetch(place, ["*.json"]))
-        recipe = recipe_of(folder)
-        if not isinstance(recipe, SpeechRecipe):
-            raise UserError(f"{name} is not a speech model, and only those are served. Use `vocable generate`.")
-        options = check_settings(recipe.generate_config, settings)
+        folder = find_model(place)
+        options = check_settings(_generate_config(name, folder), settings)
         ModelText.read(folder).with_lexicon(options)
-        speakers = read_metadata(folder / MODEL_FILE).get("speakers") if (folder / MODEL_FILE).is_file() else None
+        speakers = saved_metadata(folder).get("speakers")
         for speaker in (config.speaker, *config.aliases.values()):
             if speaker is not None:
                 choose_speaker(speaker, speakers or None)
-        yield recipe.load(place, config.device)
+        yield cast(Voice, load(place, device=config.device))
 
 
 def serve(

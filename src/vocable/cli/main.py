@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import vocable
-from vocable.errors import VocableError, is_light_install, naming_full_install, needs_full_install
+from vocable.errors import VocableError, is_light_install, missing_library, needs_full_install
 
 COMMANDS = {
     "demo": "training",
@@ -68,8 +68,10 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot hold phonemes, nor most names.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with naming_full_install("This model or option"):
+        try:
             application(sys.argv[1:])(prog_name="vocable")
+        except ModuleNotFoundError as error:
+            raise missing_library(error, "This model or option") from None
     except VocableError as error:
         if os.environ.get("LOCAL_RANK", "0") == "0":
             print(f"error: {error}", file=sys.stderr)

@@ -4,26 +4,25 @@ import json
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from vocable import hub
 from vocable.config import Overrides, as_word, flatten, merge, nest
 from vocable.console import note, warn
 from vocable.data.in_memory import Data
 from vocable.errors import CutOffError, UserError, require
 from vocable.files import read_metadata
 from vocable.hub import REPOSITORY
-from vocable.models import MODEL_FILE, GenerateCall, model_folder
+from vocable.models import MODEL_FILE, GenerateCall, find_model, model_folder
 from vocable.ranks import Ranks
 from vocable.recipes.base import Recipe, TrainDemo, setting_keys
 from vocable.reporting import REPORT_FILE
 from vocable.speaking.backend import Backend, Supports
 from vocable.speaking.long_form import Asr
-from vocable.speaking.voice import AnyPath, SpeechPlan, Voice
+from vocable.speaking.voice import SpeechPlan, Voice
 from vocable.speech.codecs.base import Codec, saved_codec
 from vocable.tts.config import SpeechSettings, check_evaluation
 from vocable.tts.inheritance import run_of, run_settings
@@ -97,7 +96,7 @@ def store_summary(corpus: "SpeechCorpus", codec: Codec) -> dict[str, Any]:
     }
 
 
-def _open_asr(device: str, name: str, language: str | None) -> Asr:
+def open_asr(device: str, name: str, language: str | None) -> Asr:
     from vocable.devices import pick_device
     from vocable.metrics.wer import word_error_rate
     from vocable.metrics.whisper import Transcriber
@@ -222,26 +221,21 @@ class SpeechRecipe(Recipe[S]):
     def losses(self, backend: Any) -> "Losses":
         """Return what measures the losses of this recipe's `backend`."""
 
-    def scored_backend(self, backend: Any, name: str, device: str) -> Any:
-        """Return `backend` as the `CodecBackend` that `evaluate` needs. Most are one already."""
-        return backend
-
     def load(self, name: str, device: str) -> Voice:
-        backend = self.backend(name, device)
-        folder = model_folder(hub.fetch(name, ["*.json"]))
+        backend: Any = self.backend(name, device)
 
-        def evaluate(
-            data: Data, settings: Mapping[str, Any], per_record: AnyPath | None, overwrite: bool
-        ) -> dict[str, Any]:
+        def evaluate(data: Data, **options: Any) -> dict[str, Any]:
             from vocable.tts.evaluation import evaluate_speech
 
-            scored = self.scored_backend(backend, name, device)
-            return evaluate_speech(scored, self.losses(scored), data, settings, per_record, overwrite)
+            return evaluate_speech(backend, self.losses(backend), data, **options)
 
-        return self.voice_class(backend, folder, partial(_open_asr, device), evaluate)
+        return self.voice_class(backend, find_model(name), partial(open_asr, device), evaluate)
 
     def check_generation(self, call: GenerateCall) -> SpeechPlan:
         return SpeechPlan(call, self.voice_class.request_class, self.supports, self.generate_config)
+
+    def generate(self, call: GenerateCall, load: Callable[[], Any], keep_audio: bool) -> Any:
+        return self.check_generation(call).run(load, keep_audio)
 
     def demo(self, out: Path, overrides: Overrides, train_demo: TrainDemo) -> dict[str, Any]:
         """`out` becomes a run, with the speech in its `demo` folder."""

@@ -13,21 +13,31 @@ It gives `output` [1, 1, samples], and `durations` [1, T] in units of `DURATION_
 
 import math
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
+from vocable.config import Config, validate
 from vocable.console import warn
 from vocable.errors import UserError, first_line
-from vocable.onnx_runtime import onnx_runtime
+from vocable.files import read_json, read_metadata
+from vocable.hub import MODEL_FILES
+from vocable.models import find_model, onnx_runtime, read_model_file, saved_metadata
 from vocable.speaking.backend import END, Backend, Prompt, Supports, Take, Word
+from vocable.text import espeak
 from vocable.text.symbols import Alphabet, Inventory, Symbol, Units, spelling, split_sounds, to_symbols, word_spans
 
 GRAPH_FILE = "voice.onnx"
-SAMPLE_RATE, HOPS_PER_SECOND, DURATION_UNIT = 24000, 100, 256
+ALIGNER_FOLDER = "alignment"
+"""Where stores and models keep their aligner."""
+SAMPLE_RATE = 24000
+HOPS_PER_SECOND = 100
+DURATION_UNIT = 256
 SEMITONES, LOG_LENGTH, LOG_GAIN, PAUSE_HOPS = range(4)
 """The columns of `controls`."""
 USUAL_TEMPERATURE = 0.3
@@ -37,6 +47,19 @@ USUAL_SCALES = (0.667, 1.0, 0.8)
 _MOST_SYMBOLS = 2000
 
 Graph = Callable[[Mapping[str, np.ndarray]], Sequence[np.ndarray]]
+
+
+class AlignedSpeakConfig(Config):
+    speed: float = Field(1.0, ge=0.25, le=4)
+    """2 is twice as fast, at the same pitch."""
+    pitch: float = Field(0.0, ge=-12, le=12)
+    """Semitones above the speaker's own."""
+    volume: float = Field(1.0, ge=0, le=4)
+    """A factor of the amplitude."""
+    temperature: float = Field(USUAL_TEMPERATURE, ge=0, le=2)
+    """How much the timing and the melody vary from seed to seed. At 0 every take is the same."""
+    max_seconds: float | None = Field(None, gt=0, le=3600)
+    """Cut each part off after this long. The model ends by itself, so there is no limit by default."""
 
 
 def warn_of_unknown(replaced: Mapping[str, str], units: Units) -> None:
@@ -61,7 +84,9 @@ class Transcriber:
 
     def __init__(self, units: Units, inventory: Inventory, languages: Mapping[str, str], splits_phones: bool) -> None:
         """`languages` has each speaker's, in the order of their embeddings."""
-        self.units, self.inventory, self.languages = units, inventory, languages
+        self.units = units
+        self.inventory = inventory
+        self.languages = languages
         self._splits_phones = splits_phones
         self._reported: set[str] = set()
 
@@ -115,18 +140,20 @@ def open_graph(path: Path) -> Graph:
     return lambda inputs: session.run(None, inputs)
 
 
-class GraphBackend(Backend[Any]):
-    """Its config has `speed`, `pitch`, `volume`, `temperature` and `max_seconds`."""
-
+class GraphBackend(Backend[AlignedSpeakConfig]):
     supports = Supports(context=False, speed=True, word_times=True, longer_texts=True, always_ends=True, delivery=True)
     sample_rate = SAMPLE_RATE
 
-    def __init__(self, graph: Graph, transcriber: Transcriber, alphabet: Alphabet, defaults: Any) -> None:
-        self.graph, self.transcriber, self.alphabet = graph, transcriber, alphabet
+    def __init__(
+        self, graph: Graph, transcriber: Transcriber, alphabet: Alphabet, defaults: AlignedSpeakConfig
+    ) -> None:
+        self.graph = graph
+        self.transcriber = transcriber
+        self.alphabet = alphabet
         self.speakers = list(transcriber.languages)
         self.defaults = defaults
 
-    def check(self, prompt: Prompt, config: Any) -> None:
+    def check(self, prompt: Prompt, config: AlignedSpeakConfig) -> None:
         self.transcriber.transcribe(prompt)
 
     def phonemes(self, prompt: Prompt) -> str | None:
@@ -147,7 +174,7 @@ class GraphBackend(Backend[Any]):
                 controls[end, PAUSE_HOPS] = 1 + delivery.pause * HOPS_PER_SECOND
         return controls[text.origins]
 
-    def inputs(self, prompt: Prompt, ids: Sequence[int], config: Any) -> dict[str, np.ndarray]:
+    def inputs(self, prompt: Prompt, ids: Sequence[int], config: AlignedSpeakConfig) -> dict[str, np.ndarray]:
         """Return the graph's inputs, with one row of `controls` for all the ids."""
         variety = config.temperature / USUAL_TEMPERATURE
         return {
@@ -160,7 +187,7 @@ class GraphBackend(Backend[Any]):
             "tail": np.zeros(1, np.int64),
         }
 
-    def _take(self, prompt: Prompt, config: Any) -> Take:
+    def _take(self, prompt: Prompt, config: AlignedSpeakConfig) -> Take:
         text = self.transcriber.transcribe(prompt)
         symbols = zip(text.known, text.origins, strict=True)
         # The graph gets the text's own punctuation, as it has rules for the marks that training never saw.
@@ -174,5 +201,49 @@ class GraphBackend(Backend[Any]):
         words = self.transcriber.words(prompt, text, hops, len(audio) / SAMPLE_RATE)
         return Take(audio, END if len(audio) == len(samples) else "max_seconds", words=words)
 
-    def synthesize(self, prompts: Sequence[Prompt], config: Any) -> list[Take]:
+    def synthesize(self, prompts: Sequence[Prompt], config: AlignedSpeakConfig) -> list[Take]:
         return [self._take(prompt, config) for prompt in prompts]
+
+
+def is_onnx_voice(folder: Path) -> bool:
+    """Whether a model speaks without torch. Its JSON files tell, before any weights are downloaded."""
+    if saved_metadata(folder).get("recipe") != "aligned":
+        return False
+    config = folder / "config.json"
+    return "alphabet" in read_json(config) if config.is_file() else (folder / GRAPH_FILE).is_file()
+
+
+class VoiceFolder:
+    """What speaking needs of a saved `aligned` voice: a run, a model folder or a hub id."""
+
+    def __init__(self, name: str) -> None:
+        self.path = find_model(name, MODEL_FILES)
+        saved = read_model_file(self.path, "aligned")
+        if saved is None:
+            raise UserError(f"{name} is not a model of the aligned recipe. Give the folder of one of its runs.")
+        self.saved: Mapping[str, Any] = saved
+        self.shapes = read_json(self.path / "config.json")
+        aligner = read_metadata(self.path / ALIGNER_FOLDER / "aligner.json")
+        self.units: Units = aligner["units"]
+        self.inventory = Inventory(tuple(aligner["symbols"]))
+        if self.units == "phonemes" and not espeak.is_available():
+            raise UserError(f"{name} reads phonemes, so it needs espeak-ng. {espeak.INSTALL_HINT}")
+        languages = saved["languages"]
+        if self.units == "phonemes" and "espeak" not in saved:
+            # Format 1 read a region that espeak-ng has no voice for, such as en-AU, as the bare language.
+            voices = espeak.voices()
+            languages = [
+                tag if tag.lower().replace("_", "-") in voices else re.split("[-_]", tag)[0] for tag in languages
+            ]
+        self.languages = dict(zip(saved["speakers"], languages, strict=True))
+
+    @property
+    def has_vocoder(self) -> bool:
+        return is_onnx_voice(self.path)
+
+    def graph_backend(self) -> GraphBackend:
+        transcriber = Transcriber(self.units, self.inventory, self.languages, splits_phones=True)
+        defaults = validate(AlignedSpeakConfig, self.saved["generate"])
+        return GraphBackend(
+            open_graph(self.path / GRAPH_FILE), transcriber, Alphabet(self.shapes["alphabet"]), defaults
+        )

@@ -14,8 +14,8 @@ from vocable.audio.encoding import check_format
 from vocable.config import Config
 from vocable.console import note
 from vocable.errors import UserError
-from vocable.files import check_not_input, is_pipe, output_file, read_metadata
-from vocable.models import MODEL_FILE, STDOUT, GenerateCall, LoadedModel, is_checkpoint, pick_seed
+from vocable.files import check_not_input, is_pipe, output_file
+from vocable.models import STDOUT, GenerateCall, LoadedModel, is_checkpoint, pick_seed, saved_metadata
 from vocable.speaking.backend import Backend, Prompt, Supports
 from vocable.speaking.long_form import (
     Asr,
@@ -48,8 +48,8 @@ AnyPath = str | PathLike[str]
 Recording = AnyPath | tuple[Any, int] | Mapping[str, Any] | Speech
 """A file; samples and their rate, as a pair or as `array` and `sampling_rate`; or what `generate` gave."""
 Context = AnyPath | Sequence[Mapping[str, Any]] | None
-Evaluator = Callable[["Data", Mapping[str, Any], AnyPath | None, bool], dict[str, Any]]
-"""It takes the data, the settings, `per_record` and `overwrite` of `Voice.evaluate`."""
+Evaluator = Callable[..., dict[str, Any]]
+"""It takes the arguments of `Voice.evaluate`."""
 
 _INPUT_FILES = {
     "context": "the context",
@@ -57,11 +57,6 @@ _INPUT_FILES = {
     "prompt": "the prompt",
     "lexicon": "the lexicon",
 }
-
-
-def _saved_metadata(folder: Path) -> dict[str, Any]:
-    """A published model has none."""
-    return read_metadata(folder / MODEL_FILE) if (folder / MODEL_FILE).is_file() else {}
 
 
 def _recording_file(recording: Recording, scratch: Path) -> Path:
@@ -99,7 +94,7 @@ class Voice(LoadedModel):
     ) -> None:
         """`folder` is the model's. `open_asr` takes a model's name and a language.
 
-        `open_asr` and `evaluator` need torch, so the recipe supplies them, and imports their code at the first call.
+        `open_asr` and `evaluator` need torch, so the loader supplies them, and imports their code at the first call.
         """
         self.backend = backend
         self.prompter = backend if isinstance(backend, Prompter) else Prompter(backend.speakers, backend.defaults)
@@ -108,7 +103,7 @@ class Voice(LoadedModel):
         self._saved: dict[str, Any] = {}
         if folder is not None:
             self.prompter.text = ModelText.read(folder)
-            self._saved = _saved_metadata(folder)
+            self._saved = saved_metadata(folder)
 
     @property
     def speakers(self) -> list[str] | None:
@@ -270,7 +265,7 @@ class Voice(LoadedModel):
         """
         if self._evaluator is None:
             raise UserError("This voice cannot be evaluated. Open it with `vocable.load`.")
-        return self._evaluator(data, settings or {}, per_record, overwrite)
+        return self._evaluator(data, settings=settings or {}, per_record=per_record, overwrite=overwrite)
 
 
 class SpeechPlan:
@@ -294,7 +289,7 @@ class SpeechPlan:
         self._play = "play" in call.options
         request = request_class(**{name: value for name, value in call.options.items() if name in arguments})
         self._request, self._pieces = request.split_off_pieces()
-        saved = _saved_metadata(call.folder)
+        saved = saved_metadata(call.folder)
         self._speakers = saved.get("speakers") or ()
         self._request.check(supports, saved)
         pick_seed(call.seed)

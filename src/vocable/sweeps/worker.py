@@ -23,7 +23,8 @@ from filelock import FileLock, Timeout
 
 from vocable.errors import UserError, VocableError, first_line
 from vocable.files import read_json, write_text
-from vocable.loading import load_model
+from vocable.models import find_model
+from vocable.recipes import recipe_of
 from vocable.training.start import Request, start_training
 
 _JOB_FILE, _REPLY_FILE, _STOP_FILE, _LOCK_FILE = "job.json", "reply.json", "stop", "sweep.lock"
@@ -35,7 +36,8 @@ def perform(job: Mapping[str, Any]) -> dict[str, Any]:
     try:
         if "request" in job:
             return {"result": start_training(Request(**job["request"]), job["processes"])}
-        return {"result": load_model(job["model"], job["device"]).evaluate(job["data"], settings=job["settings"])}
+        model = recipe_of(find_model(job["model"])).load(job["model"], job["device"])
+        return {"result": model.evaluate(job["data"], settings=job["settings"])}
     except VocableError as error:
         return {"error": str(error), "mistake": isinstance(error, UserError)}
     except Exception as error:  # The other runs continue, and the traceback is there to report.

@@ -11,7 +11,7 @@ from tests.contract.cases.aligned import CASE
 from tests.support.speech import RATE, read_jsonl, write_jsonl
 from vocable.config import nest
 from vocable.nn.weights import read_tensors
-from vocable.recipes.aligned.voice import BUILTIN_FOLDER
+from vocable.recipes.aligned.config import BUILTIN_FOLDER
 from vocable.text import espeak
 from vocable.text.phoneme_ids import Alphabet
 from vocable.training.resolving import resolve_settings

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from vocable.errors import require
-from vocable.onnx_runtime import onnx_runtime
+from vocable.models import onnx_runtime
 
 _SAMPLE_RATE, _HOP, _FFT, _BANDS = 16000, 160, 321, 120
 _WINDOW_SAMPLES = 9 * _SAMPLE_RATE

@@ -11,7 +11,7 @@ import torch
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from torch.nn import functional
 
-from vocable.onnx_runtime import onnx_runtime
+from vocable.models import onnx_runtime
 
 INT8_BLOCK = 128
 """So many neighbours in a row share a scale, among the weights and among the inputs alike."""

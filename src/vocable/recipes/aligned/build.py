@@ -36,7 +36,7 @@ from vocable.recipes.aligned.rows import AlignedRows
 from vocable.recipes.aligned.saved_model import ModelFolder, ModelMetadata
 from vocable.recipes.aligned.stage import AlignedStage
 from vocable.recipes.aligned.vocoder.stage import VocoderStage
-from vocable.recipes.aligned.voice import ALIGNER_FOLDER
+from vocable.speaking.onnx_backend import ALIGNER_FOLDER
 from vocable.speech.codecs.base import Codec
 from vocable.text import espeak
 from vocable.text.phoneme_ids import Alphabet

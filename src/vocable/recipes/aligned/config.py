@@ -1,5 +1,6 @@
 """Settings and presets of the aligned recipe."""
 
+from pathlib import Path
 from typing import Annotated, ClassVar
 
 from pydantic import Field
@@ -8,10 +9,11 @@ from vocable.config import Config, MayChangeOnResume, Overrides
 from vocable.console import warn
 from vocable.errors import UserError
 from vocable.speaking.backend import Supports
-from vocable.speaking.onnx_backend import USUAL_TEMPERATURE
+from vocable.speaking.onnx_backend import AlignedSpeakConfig
 from vocable.text.symbols import Units
 from vocable.tts.config import SpeechSettings
 
+BUILTIN_FOLDER = Path(__file__).with_name("base")
 SUPPORTS = Supports(context=False, speed=True, word_times=True, longer_texts=True, always_ends=True)
 _SECONDS_FROM_SCRATCH, _SECONDS_WITH_BASE = (60, 600), (15, 180)
 """The least speech that is accepted, and the least that is advised."""
@@ -62,19 +64,6 @@ class ModelConfig(Shapes):
     """What the model reads. By default phonemes, or letters where espeak-ng is missing."""
     dropout: float = Field(0.15, ge=0, le=0.3)
     """The dropout of the prosody predictor's input. The other networks' follows from it."""
-
-
-class AlignedSpeakConfig(Config):
-    speed: float = Field(1.0, ge=0.25, le=4)
-    """2 is twice as fast, at the same pitch."""
-    pitch: float = Field(0.0, ge=-12, le=12)
-    """Semitones above the speaker's own."""
-    volume: float = Field(1.0, ge=0, le=4)
-    """A factor of the amplitude."""
-    temperature: float = Field(USUAL_TEMPERATURE, ge=0, le=2)
-    """How much the timing and the melody vary from seed to seed. At 0 every take is the same."""
-    max_seconds: float | None = Field(None, gt=0, le=3600)
-    """Cut each part off after this long. The model ends by itself, so there is no limit by default."""
 
 
 class AlignedSettings(SpeechSettings):

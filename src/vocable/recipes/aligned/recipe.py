@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 from vocable.config import Overrides, flatten, merge
 from vocable.console import warn
@@ -11,6 +11,7 @@ from vocable.errors import UserError
 from vocable.ranks import Ranks
 from vocable.recipes.aligned.config import (
     ADAPTING_DEFAULTS,
+    BUILTIN_FOLDER,
     DEFAULTS,
     LATENT_DEFAULTS,
     PRESETS,
@@ -19,13 +20,11 @@ from vocable.recipes.aligned.config import (
     check_amount,
     needed_seconds,
 )
-from vocable.recipes.aligned.voice import ALIGNER_FOLDER, BUILTIN_FOLDER, VoiceFolder
 from vocable.recipes.base import TrainDemo
 from vocable.recipes.speech import SpeechRecipe, store_summary
-from vocable.settings import BUILTIN_BASE, Device
+from vocable.settings import BUILTIN_BASE
 from vocable.speaking.backend import Backend
-from vocable.speaking.model_text import ModelText
-from vocable.speaking.onnx_backend import GraphBackend
+from vocable.speaking.onnx_backend import ALIGNER_FOLDER, VoiceFolder
 from vocable.speech.codecs.base import saved_codec
 from vocable.text import espeak
 
@@ -155,36 +154,23 @@ class AlignedRecipe(SpeechRecipe[AlignedSettings]):
         return [build_stage(settings, corpora, _open_base(settings), stores, ranks)]
 
     def backend(self, name: str, device: str) -> Backend:
-        folder = VoiceFolder(name)
-        if folder.has_vocoder:
-            if device not in get_args(Device):
-                raise UserError(f"There is no device '{device}'. Choose from: {', '.join(get_args(Device))}.")
-            return folder.graph_backend()  # A CPU is all that it needs.
-
         from vocable.devices import pick_device
+        from vocable.recipes.aligned.saved_model import ModelFolder
+
+        torch_device = pick_device(device)
+        saved = ModelFolder(name)
+        if saved.has_vocoder:
+            from vocable.recipes.aligned.vocoder.model import VocoderModel
+            from vocable.recipes.aligned.vocoder.stage import ScoredBackend
+
+            network = saved.load_model(VocoderModel).to(torch_device)
+            return ScoredBackend(saved.graph_backend(), network, saved.description, torch_device)
+
         from vocable.recipes.aligned.latents.generation import LatentBackend
         from vocable.recipes.aligned.latents.model import LatentModel
-        from vocable.recipes.aligned.saved_model import ModelFolder
 
-        torch_device, saved = pick_device(device), ModelFolder(name)
         model = saved.load_model(LatentModel).to(torch_device).eval()
         return LatentBackend(model, saved.description, saved.load_codec(torch_device), torch_device)
-
-    def scored_backend(self, backend: Any, name: str, device: str) -> Any:
-        if not isinstance(backend, GraphBackend):
-            return backend
-
-        from vocable.devices import pick_device
-        from vocable.recipes.aligned.saved_model import ModelFolder
-        from vocable.recipes.aligned.vocoder.model import VocoderModel
-        from vocable.recipes.aligned.vocoder.stage import ScoredBackend
-
-        saved, torch_device = ModelFolder(name), pick_device(device)
-        scored = ScoredBackend(
-            backend, saved.load_model(VocoderModel).to(torch_device), saved.description, torch_device
-        )
-        scored.text = ModelText.read(saved.path)
-        return scored
 
     def losses(self, backend: Any) -> "Losses":
         from vocable.recipes.aligned.build import model_losses

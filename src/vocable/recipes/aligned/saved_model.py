@@ -11,9 +11,8 @@ from vocable.audio.waveform import AudioPreprocessing
 from vocable.config import validate
 from vocable.corpus.aligner.hmm import Aligner
 from vocable.nn.weights import WEIGHTS_FILE, assign_weights, read_tensors, write_tensors
-from vocable.recipes.aligned.config import AlignedSpeakConfig, LatentArchitecture, VocoderArchitecture
-from vocable.recipes.aligned.voice import ALIGNER_FOLDER, VoiceFolder
-from vocable.speaking.onnx_backend import Transcriber
+from vocable.recipes.aligned.config import LatentArchitecture, VocoderArchitecture
+from vocable.speaking.onnx_backend import ALIGNER_FOLDER, AlignedSpeakConfig, Transcriber, VoiceFolder
 from vocable.speech.codecs.base import Codec, open_codec
 from vocable.text import espeak
 from vocable.tts.saved_model import read_speech_model, write_speech_model

@@ -8,14 +8,14 @@ import torch
 
 from vocable.corpus.aligner.features import HOPS_PER_SECOND
 from vocable.corpus.aligner.hmm import STATES
-from vocable.recipes.aligned.config import SUPPORTS, AlignedSpeakConfig
+from vocable.recipes.aligned.config import SUPPORTS
 from vocable.recipes.aligned.latents.batches import text_inputs, time_inputs
 from vocable.recipes.aligned.latents.model import LatentModel, sharpen_voicing
 from vocable.recipes.aligned.phase import PITCH, VOICING
 from vocable.recipes.aligned.rows import EDGE_HOPS, LEAST_MARK_HOPS
 from vocable.recipes.aligned.saved_model import ModelMetadata
 from vocable.speaking.backend import END, Prompt, Take
-from vocable.speaking.onnx_backend import Transcription
+from vocable.speaking.onnx_backend import AlignedSpeakConfig, Transcription
 from vocable.speech.codecs.base import Codec
 from vocable.tts.codec_backend import CodecBackend
 

@@ -18,9 +18,8 @@ from vocable.data.records import DEFAULT_SPEAKER
 from vocable.errors import UserError
 from vocable.exporting.exporter import Exporter, Target, write_json
 from vocable.hub import as_code
-from vocable.recipes.aligned.voice import VoiceFolder
 from vocable.speaking.backend import Prompt
-from vocable.speaking.onnx_backend import DURATION_UNIT, GRAPH_FILE, SAMPLE_RATE, open_graph
+from vocable.speaking.onnx_backend import DURATION_UNIT, GRAPH_FILE, SAMPLE_RATE, VoiceFolder, open_graph
 from vocable.speaking.request import choose_speaker
 from vocable.text import espeak
 from vocable.text.languages import language_code

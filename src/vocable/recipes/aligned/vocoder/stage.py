@@ -11,7 +11,7 @@ import torch
 
 from vocable.data.config import VALID
 from vocable.engine.stage import Batch, Rows
-from vocable.recipes.aligned.config import AlignedSpeakConfig, VocoderArchitecture
+from vocable.recipes.aligned.config import VocoderArchitecture
 from vocable.recipes.aligned.pitch import BANDWIDTH, PITCH, VOICING
 from vocable.recipes.aligned.saved_model import ModelFolder, ModelMetadata
 from vocable.recipes.aligned.stage import LEAST_PITCH_DEVIATION, AlignedStage
@@ -20,7 +20,7 @@ from vocable.recipes.aligned.vocoder.model import TERMS, VocoderModel
 from vocable.recipes.aligned.vocoder.sequences import BEGIN, END, describe, id_kinds, regulate_length
 from vocable.recipes.aligned.vocoder.synthesis import Calibration, Synthesis, expected_hops, substitutes
 from vocable.speaking.backend import Prompt, Take
-from vocable.speaking.onnx_backend import GRAPH_FILE, GraphBackend
+from vocable.speaking.onnx_backend import GRAPH_FILE, AlignedSpeakConfig, GraphBackend
 from vocable.speech.codecs.pcm import PcmCodec
 from vocable.text.phoneme_ids import Alphabet
 from vocable.text.symbols import FEWEST_MARKS

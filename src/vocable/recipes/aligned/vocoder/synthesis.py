@@ -17,7 +17,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vocable.onnx_runtime import onnx_runtime
+from vocable.models import onnx_runtime
 from vocable.recipes.aligned.pitch import ENERGY, PITCH, VOICING
 from vocable.recipes.aligned.rows import EDGE_HOPS, LEAST_MARK_HOPS
 from vocable.recipes.aligned.vocoder.batches import LEAST_EDGE_HOPS
