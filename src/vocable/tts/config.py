@@ -112,10 +112,6 @@ class SpeechSettings(Settings):
     listen: Annotated[ListenConfig, MayChangeOnResume] = Field(ListenConfig(), validate_default=True)
     """Scores the samples."""
 
-    @property
-    def reads_phonemes(self) -> bool:
-        return False
-
     @field_validator("test_sentences", mode="before")
     @classmethod
     def _read_sentences(cls, sentences: Any) -> Any:

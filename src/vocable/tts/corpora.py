@@ -265,11 +265,11 @@ def prepare_corpora(
     prepared = Corpora(
         codec, train, corpora.get("valid"), sources, {data: corpora[name] for name, data in parts.items()}
     )
-    return _as_spoken(_with_validation(prepared, settings, stores, ranks), settings)
+    return _as_spoken(_with_validation(prepared, settings, stores, ranks), settings, reads_phonemes)
 
 
-def _as_spoken(corpora: Corpora, settings: SpeechSettings) -> Corpora:
-    front_end = training_front_end(settings, corpora.train)
+def _as_spoken(corpora: Corpora, settings: SpeechSettings, reads_phonemes: bool) -> Corpora:
+    front_end = training_front_end(settings, corpora.train, reads_phonemes)
     valid = None if corpora.valid is None else as_spoken(corpora.valid, front_end)
     mix = {name: as_spoken(corpus, front_end) for name, corpus in corpora.mix.items()}
     return replace(corpora, train=as_spoken(corpora.train, front_end), valid=valid, mix=mix)

@@ -13,13 +13,13 @@ from vocable.tts.config import SpeechSettings
 _QUOTED = re.compile('(?<=["“]).+(?=["”])', re.DOTALL)
 
 
-def training_front_end(settings: SpeechSettings, train: SpeechCorpus) -> FrontEnd:
+def training_front_end(settings: SpeechSettings, train: SpeechCorpus, reads_phonemes: bool) -> FrontEnd:
     config = settings.text
     language = announced_language((turn for record in train for turn in record.turns), settings.data)
     front_end = FrontEnd(
         normalizer=config.normalizer, language=language, lexicon=dict(config.lexicon), tags=config.tags
     )
-    return front_end.for_phonemes(settings.reads_phonemes)
+    return front_end.for_phonemes(reads_phonemes)
 
 
 def as_spoken(corpus: SpeechCorpus, front_end: FrontEnd) -> SpeechCorpus:

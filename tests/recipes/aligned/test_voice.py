@@ -142,6 +142,22 @@ def test_a_base_passes_on_its_weights_and_takes_new_letters_and_a_new_voice(tone
     assert vocable.generate(tmp_path / "run", text="дown").seconds > 0
 
 
+@pytest.mark.parametrize("on_hub", [False, True])
+def test_a_base_that_reads_letters_is_not_trained_on_a_lexicons_ipa(tones_voice, tones, tmp_path, monkeypatch, on_hub):
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: tones_voice / "model")
+    (tmp_path / "lexicon.txt").write_text("up\t/ʌp/\ndown\tdoun\n", encoding="utf-8")
+    settings = {
+        "preset": "tiny",
+        "data": {"train": str(tones), "valid_fraction": 0},
+        "model": {"base": "ann/voice" if on_hub else str(tones_voice)},
+        "text": {"lexicon": str(tmp_path / "lexicon.txt")},
+    }
+    recipe, settings = resolve_settings("aligned", settings)
+    corpus = recipe.corpora(settings, tmp_path / "store", Ranks()).train
+    words = {word for record in corpus for word in record.turns[0].text.split()}
+    assert {"up", "doun"} <= words and not any("ʌ" in word for word in words)
+
+
 def test_a_recipe_of_codes_refuses_a_store_of_samples(tones, tmp_path):
     vocable.prepare("aligned", tones, out=tmp_path / "store", settings={"preset": "tiny", **CASE.settings})
     with pytest.raises(UserError, match="Give the recordings"):

@@ -71,10 +71,6 @@ class AlignedSettings(SpeechSettings):
     generate: Annotated[AlignedSpeakConfig, MayChangeOnResume] = AlignedSpeakConfig()
     """Saved with the model as its defaults."""
 
-    @property
-    def reads_phonemes(self) -> bool:
-        return self.model.units != "letters"
-
 
 DEFAULTS: Overrides = {
     "builtin": {"frame_rate": 25},

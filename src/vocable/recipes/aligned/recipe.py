@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from vocable import hub
 from vocable.config import Overrides, flatten, merge
 from vocable.console import warn
 from vocable.data.config import MAIN
@@ -119,8 +120,8 @@ class AlignedRecipe(SpeechRecipe[AlignedSettings]):
 
     def reads_phonemes(self, settings: AlignedSettings) -> bool:
         units, base = settings.model.units, settings.model.base
-        if units is None and base is not None and Path(base).is_dir():
-            units = VoiceFolder(base).units
+        if units is None and base not in (None, BUILTIN_BASE):
+            units = VoiceFolder(str(hub.fetch(str(base), ["*.json"]))).units  # Its weights can wait.
         return units != "letters" and espeak.is_available()
 
     def needed_seconds(self, settings: AlignedSettings) -> tuple[float, float]:
@@ -137,10 +138,9 @@ class AlignedRecipe(SpeechRecipe[AlignedSettings]):
         from vocable.tts.corpora import prepare_store
         from vocable.tts.transcripts import as_spoken, training_front_end
 
-        corpus, codec = prepare_store(
-            settings, self.codec_choice(settings), store, ranks, self.reads_phonemes(settings)
-        )
-        spoken = as_spoken(corpus, training_front_end(settings, corpus))
+        reads_phonemes = self.reads_phonemes(settings)
+        corpus, codec = prepare_store(settings, self.codec_choice(settings), store, ranks, reads_phonemes)
+        spoken = as_spoken(corpus, training_front_end(settings, corpus, reads_phonemes))
         alignments = align_corpora({MAIN: spoken}, codec, settings, _open_base(settings), store / ALIGNER_FOLDER, ranks)
         rows = stage_class(codec).rows_class(spoken, alignments, settings.data.keep)
         return {**store_summary(corpus, codec), "aligned": len(rows.usable())}
