@@ -24,7 +24,7 @@ from vocable.data.sources import find_store
 from vocable.errors import UserError
 from vocable.files import check_output
 from vocable.metrics.wer import error_unit
-from vocable.nn.precision import decoding_dtype
+from vocable.nn.precision import by_dtype, decoding_dtype
 from vocable.speaking.backend import END, Take
 from vocable.speaking.outputs import check_replaceable, remember_generated
 from vocable.tts.codec_backend import CodecBackend
@@ -94,6 +94,12 @@ def record_scores(
 
 Losses = Callable[[Any, SpeechDataConfig, torch.dtype], dict[str, float]]
 """A model's losses on what its backend's `read_corpus` gives, or on some records of that, at a `decoding_dtype`."""
+
+
+def stage_losses(backend: Any, make_stage: Callable[[Any, SpeechDataConfig], Any]) -> Losses:
+    """Return the `Losses` of `backend.model`. `make_stage` makes a `SpeechStage` that validates on a corpus."""
+    models = by_dtype(backend.model)
+    return lambda corpus, data, dtype: make_stage(corpus, data).losses(models(dtype), backend.device)
 
 
 def stop_rate(takes: Sequence[Take]) -> float:

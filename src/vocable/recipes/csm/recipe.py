@@ -1,6 +1,7 @@
 """The csm recipe: a conversation and a next line, into speech."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +12,6 @@ from vocable.recipes.speech import SpeechRecipe
 from vocable.speaking.backend import Backend
 
 if TYPE_CHECKING:
-    import torch
-
     from vocable.corpus.scanned import ScannedRecords
     from vocable.engine.footprint import Footprint
     from vocable.engine.stage import Stage
@@ -81,16 +80,10 @@ class CsmRecipe(SpeechRecipe[CsmSettings]):
         return CsmBackend(folder.load_model().eval(), description, codec, torch_device)
 
     def losses(self, backend: Any) -> "Losses":
-        from vocable.nn.precision import by_dtype
         from vocable.recipes.csm.stage import CsmStage
+        from vocable.tts.evaluation import stage_losses
 
-        models = by_dtype(backend.model)
-
-        def measure(corpus: Any, data: Any, dtype: "torch.dtype") -> dict[str, float]:
-            stage = CsmStage(backend.description, backend.codec, {}, corpus, data)
-            return stage.losses(models(dtype), backend.device)
-
-        return measure
+        return stage_losses(backend, partial(CsmStage, backend.description, backend.codec, {}))
 
     def exporter(self, name: str, target: Target) -> Exporter:
         from vocable.recipes.csm.export import CsmExporter

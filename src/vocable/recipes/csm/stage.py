@@ -24,7 +24,7 @@ from vocable.recipes.csm.references import replace_references
 from vocable.recipes.csm.saved_model import ModelFolder, ModelMetadata, fetch_tokenizer, write_folder
 from vocable.speech.codecs.base import Codec
 from vocable.tts.corpora import Corpora
-from vocable.tts.depth import pack, with_history_noise
+from vocable.tts.depth import collate
 from vocable.tts.rows import add_speaker_context, note_splits
 from vocable.tts.samples import Samples
 from vocable.tts.stage import SpeechStage, check_rows
@@ -73,13 +73,9 @@ class CsmStage(SpeechStage):
         return model
 
     def collate(self, rows: Rows) -> Batch:
-        randoms = [rows.random(index) for index in rows.indices] if rows.training else None
-        positions = [self.rows[rows.source.name][index] for index in rows.indices]
         shapes = self._description.architecture
-        batch = pack(positions, randoms, self._fraction, rows.size, shapes.max_positions)
-        if randoms and self._noise:
-            return with_history_noise(batch, randoms, self._noise, shapes.audio_vocab_size)
-        return batch
+        source = self.rows[rows.source.name]
+        return collate(source, rows, self._fraction, self._noise, shapes.audio_vocab_size, shapes.max_positions)
 
     def backend(self, model: Any, device: torch.device) -> CsmBackend:
         return CsmBackend(model, self._description, self._codec, device)

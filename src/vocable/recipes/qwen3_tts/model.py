@@ -1,9 +1,5 @@
-"""The Qwen3-TTS network. A backbone over time predicts codebook 0; a depth decoder fills in the rest of each frame.
+"""The Qwen3-TTS network. W is the backbone's width."""
 
-Shapes: S positions in a pack, F decoder frames, K codebooks, V codes in a codebook, W the backbone's width.
-"""
-
-from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -11,14 +7,11 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from vocable.engine.stage import Model
 from vocable.nn.attention import register_attention
-from vocable.nn.backbone import is_stateless
-from vocable.nn.packing import Packing
-from vocable.nn.stack import StackConfig, llama_fields, restore_rotary
+from vocable.nn.stack import StackConfig, llama_fields
 from vocable.recipes.qwen3_tts.architecture import Architecture
 from vocable.recipes.qwen3_tts.layout import NO_ID
-from vocable.tts.depth import head_loss, sum_rows
+from vocable.tts.depth import DepthModel
 
 _INIT_STD = 0.02
 
@@ -33,7 +26,7 @@ def _stack(config: StackConfig, max_positions: int) -> Any:
     return stack
 
 
-class Qwen3TtsModel(Model):
+class Qwen3TtsModel(DepthModel):
     def __init__(self, architecture: Architecture, voices: int) -> None:
         super().__init__()
         self.architecture = shapes = architecture
@@ -56,27 +49,9 @@ class Qwen3TtsModel(Model):
         for name, bias in self.named_parameters():
             if name.endswith(".bias"):
                 nn.init.zeros_(bias)
-        self._head_loss, self._sum_rows = head_loss, sum_rows
 
-    @classmethod
-    def empty(cls, architecture: Architecture, voices: int) -> "Qwen3TtsModel":
-        """For weights that are about to be loaded."""
-        with torch.device("meta"):
-            model = cls(architecture, voices)
-        model.to_empty(device="cpu")
-        restore_rotary(model.backbone)
-        restore_rotary(model.decoder)
-        return model
-
-    def blocks(self) -> Sequence[nn.Module]:
-        return [*self.backbone.layers, *self.decoder.layers]
-
-    def is_thread_safe(self) -> bool:
-        return is_stateless(self)
-
-    def compile_extras(self) -> None:
-        self._head_loss = torch.compile(head_loss, dynamic=False)
-        self._sum_rows = torch.compile(sum_rows, dynamic=False)
+    def heads(self) -> tuple[torch.Tensor, torch.Tensor]:
+        return self.first_head.T, self.depth_heads.mT
 
     def _depth_rows(self, codes: torch.Tensor) -> torch.Tensor:
         """Return the rows of codes from codebook 1 on, in all their tables joined."""
@@ -94,43 +69,12 @@ class Qwen3TtsModel(Model):
         rest = self._sum_rows(self.depth_tables.flatten(0, 1), self._depth_rows(codes[..., 1:]))
         return self.embed_text(text) + first + rest * is_audio[..., None]
 
-    def run_backbone(self, embeddings: torch.Tensor, positions: torch.Tensor, **attention: Any) -> torch.Tensor:
-        return self.backbone(inputs_embeds=embeddings, position_ids=positions, **attention).last_hidden_state
-
     def decoder_states(self, previous: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:
-        """[K - 1, F, width], for codes 1 on of `codes` [F, K], given the backbone's state before each frame."""
+        codes = codes.clamp(min=0)  # A batch's filler points at a position of text.
         first = functional.embedding(codes[:, :1], self.first_table)
         rest = functional.embedding(self._depth_rows(codes[:, 1:-1]), self.depth_tables.flatten(0, 1))
         # Autocast would leave the whole residual stream in half precision.
         inputs = self.projection(torch.cat([previous[:, None], first, rest], 1)).float()
-        positions = torch.arange(codes.shape[1], device=codes.device)[None]
         kind = codes.device.type
         with torch.autocast(kind, enabled=False) if torch.get_autocast_dtype(kind) == torch.float16 else nullcontext():
-            states = self.decoder(inputs_embeds=inputs, position_ids=positions).last_hidden_state
-        return states[:, 1:].transpose(0, 1)
-
-    def forward(
-        self,
-        text: torch.Tensor,  # [S]
-        codes: torch.Tensor,  # [S, K]
-        is_audio: torch.Tensor,  # [S]
-        speaker_embeddings: torch.Tensor,
-        packing: Packing,
-        labels: torch.Tensor,  # [S]: the next position's code 0 or the end, or IGNORE
-        frames: torch.Tensor,  # [F]: positions whose frames train the decoder; never a sequence's first
-        frame_codes: torch.Tensor,  # [F, K]: those frames, which `codes` may hold with noise
-        frame_labels: torch.Tensor,  # [F, K - 1]
-        decoder_passes: int = 1,
-    ) -> dict[str, torch.Tensor]:
-        inputs = self.embed(text, codes, is_audio, speaker_embeddings)
-        hidden = self.run_backbone(inputs[None], packing.positions, packing=packing)[0]
-        known = frame_codes.clamp(min=0)  # Filler points at a position of text.
-        parts = zip(*(item.tensor_split(decoder_passes) for item in (frames, known, frame_labels)), strict=True)
-        decoder_losses = [
-            self._head_loss(self.decoder_states(hidden[positions - 1], part), self.depth_heads.mT, targets.T)
-            for positions, part, targets in parts
-        ]
-        return {
-            "backbone_loss": self._head_loss(hidden, self.first_head.T, labels),
-            "decoder_loss": torch.stack(decoder_losses).sum(),
-        }
+            return self.run_decoder(inputs)

@@ -1,6 +1,7 @@
 """The qwen3-tts recipe: text, a voice and a language, into speech."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +15,6 @@ from vocable.speaking.backend import Backend
 from vocable.speaking.model_text import ModelText
 
 if TYPE_CHECKING:
-    import torch
-
     from vocable.corpus.scanned import ScannedRecords
     from vocable.engine.footprint import Footprint
     from vocable.engine.stage import Stage
@@ -86,16 +85,10 @@ class Qwen3TtsRecipe(SpeechRecipe[Qwen3Settings]):
         return Qwen3Backend(folder.load_model().eval(), description, codec, torch_device)
 
     def losses(self, backend: Any) -> "Losses":
-        from vocable.nn.precision import by_dtype
         from vocable.recipes.qwen3_tts.stage import Qwen3Stage
+        from vocable.tts.evaluation import stage_losses
 
-        models = by_dtype(backend.model)
-
-        def measure(corpus: Any, data: Any, dtype: "torch.dtype") -> dict[str, float]:
-            stage = Qwen3Stage(backend.description, backend.codec, {}, corpus, data)
-            return stage.losses(models(dtype), backend.device)
-
-        return measure
+        return stage_losses(backend, partial(Qwen3Stage, backend.description, backend.codec, {}))
 
     def exporter(self, name: str, target: Target) -> Exporter:
         from vocable.recipes.qwen3_tts.export import Qwen3Exporter

@@ -26,7 +26,7 @@ from vocable.recipes.qwen3_tts.voices import voice_vectors
 from vocable.speech.codecs.base import Codec
 from vocable.speech.codecs.qwen3 import Qwen3Codec
 from vocable.tts.corpora import Corpora
-from vocable.tts.depth import pack, with_history_noise
+from vocable.tts.depth import collate
 from vocable.tts.samples import Samples
 from vocable.tts.stage import SpeechStage, check_rows
 
@@ -37,7 +37,8 @@ def _with_trained_speakers(start: ModelMetadata, rows: Mapping[str, Qwen3Rows]) 
     unknown: Counter[str] = Counter()
     for source in rows.values():
         for (speaker, stated), count in source.languages.items():
-            spoken[speaker, language := start.layout.language(stated)] += count
+            language = start.layout.language(stated)
+            spoken[speaker, language] += count
             if stated and language is None and stated.lower() != "auto":
                 unknown[stated] += count
     if unknown:
@@ -91,12 +92,11 @@ class Qwen3Stage(SpeechStage):
         return model
 
     def collate(self, rows: Rows) -> Batch:
-        randoms = [rows.random(index) for index in rows.indices] if rows.training else None
-        positions = [self.rows[rows.source.name][index] for index in rows.indices]
         shapes, config = self._description.architecture, self._config
-        batch = pack(positions, randoms, config.decoder_fraction, rows.size, shapes.max_positions)
-        if randoms and config.history_noise:
-            batch = with_history_noise(batch, randoms, config.history_noise, shapes.codebook_size)
+        source = self.rows[rows.source.name]
+        batch = collate(
+            source, rows, config.decoder_fraction, config.history_noise, shapes.codebook_size, shapes.max_positions
+        )
         return Batch({**batch.inputs, "speaker_embeddings": self._speaker_embeddings}, batch.counts)
 
     def backend(self, model: Any, device: torch.device) -> Qwen3Backend:
