@@ -132,7 +132,7 @@ def test_a_second_export_into_one_folder_is_refused_and_harms_nothing(name, run,
 
 
 def test_refusals_and_the_report_import_no_torch(run, tmp_path):
-    (tmp_path / "vocable.json").write_text('{"format_version": 1, "recipe": "voxinstruct"}')
+    (tmp_path / "vocable.json").write_text('{"format_version": 1, "recipe": "performance"}')
     script = f"""
 import sys, vocable
 run, other, out = {str(run)!r}, {str(tmp_path)!r}, {str(tmp_path) + "-out"!r}

@@ -8,7 +8,7 @@ import torch
 import yaml
 
 import vocable
-from tests.recipes.voxinstruct.test_convert import upstream_network
+from tests.recipes.voxinstruct import recorded
 from tests.support.commands import curve, logged
 from tests.support.migration import assert_has, idle_keys, saved_steps
 from tests.support.voxinstruct import write_metadata
@@ -40,12 +40,19 @@ def project(parts, in_tmp_path):
         Path(f"train_{name}.yaml").write_text(yaml.dump({"hparams": HPARAMS | own}))
 
 
+def upstream_weights():
+    """Those of the ar stage, whose tokenizer takes the place of the project's."""
+    root = recorded.unpack(Path("upstream"))
+    shutil.copy(root / "pretrained/mt5/tokenizer.json", "parts/mt5")
+    return recorded.read_checkpoint(root, "ar")["model"]
+
+
 def test_each_stages_keys_take_effect_or_are_named(translated, refused):
     settings, printed = translated("-c train_ar.yaml --save_path run")
     expected = {"stage": "ar", "drop.ar_text": 0.2, "drop.units": 0.4, "drop.description": 0.3, "lora.alpha": 4}
     expected |= {"train.max_grad_norm": None, "train.weight_decay": 0.05, "model.attention_dropout": 0.1}
     assert_has(settings, expected | {"data.mix.file2.weight": 0.5})
-    assert settings["units.centroids"].endswith("km500.bin")
+    assert settings["model.pad_text"] and settings["units.centroids"].endswith("km500.bin")
     idle = "name opt_type log_step num_workers lang_num lang_mapping.en lang_mapping.zh bos_id eos_id at_token_num"
     assert idle_keys(printed) == {*idle.split(), "mt5_out_dim", "num_attn_head_dim", "vocos_path"}
     settings, printed = translated("train_nar.yaml --out run hparams.val_step=-1 without_st=true apply_lora=False")
@@ -54,6 +61,12 @@ def test_each_stages_keys_take_effect_or_are_named(translated, refused):
     assert {"val_path", "lora_r", "hubert_path"} < idle_keys(printed)
     assert "ffn_act_func is gelu" in refused("train_ar.yaml --out run ffn_act_func=gelu")
     assert "c.json is missing" in refused("train_ar.yaml --out run train_path=[a/metadata.json,c.json]")
+
+
+def test_a_run_that_began_without_padded_text_resumes_without_it(translated):
+    Path("run").mkdir()
+    Path("run/config.yaml").write_text("recipe: voxinstruct\n")
+    assert not translated("-c train_ar.yaml --save_path run")[0]["model.pad_text"]
 
 
 def test_the_two_configs_train_a_model_that_speaks(train):
@@ -77,7 +90,7 @@ def test_the_two_configs_train_a_model_that_speaks(train):
 def test_a_pyt_checkpoint_goes_on_from_its_step(train, refused):
     Path("parts/checkpoints").mkdir()
     shutil.copy("train_ar.yaml", "parts/config.yaml")
-    weights = upstream_network("ar", Path("parts/mt5")).state_dict()
+    weights = upstream_weights()
     for steps in (7, 8):
         torch.save({"model": weights, "steps": steps}, f"parts/checkpoints/{steps}_ckpt.pyt")
     restore = "--save_path run --restore_path parts/checkpoints/7_ckpt.pyt samples=0"
@@ -90,7 +103,7 @@ def test_a_pyt_checkpoint_goes_on_from_its_step(train, refused):
 def test_a_run_that_is_restored_past_a_million_steps_has_the_doubled_rate(translated):
     Path("parts/checkpoints").mkdir()
     shutil.copy("train_ar.yaml", "parts/config.yaml")
-    weights = upstream_network("ar", Path("parts/mt5")).state_dict()
+    weights = upstream_weights()
     torch.save({"model": weights, "steps": 1_800_000}, "parts/checkpoints/late.pyt")
     command = "-c train_ar.yaml --save_path run --restore_path parts/checkpoints/late.pyt"
     settings, printed = translated(f"{command} max_step=2500000")

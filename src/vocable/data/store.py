@@ -131,12 +131,14 @@ class Store:
         self.metadata = {**self.metadata, "kind": self.kind, **metadata}
         write_metadata(self.folder / METADATA, self.metadata)
 
-    def add(self, keys: Sequence[bytes], values: Sequence[np.ndarray]) -> None:
-        """Write one new shard. Each array is flattened; all have the type of the first."""
+    def add(self, keys: Sequence[bytes], values: Sequence[np.ndarray]) -> str:
+        """Write one new shard, and return its name. Each array is flattened; all have the type of the first."""
         offsets = np.cumsum([0] + [array.size for array in values], dtype=np.int64)
         column = pa.LargeListArray.from_arrays(offsets, np.concatenate([array.ravel() for array in values]))
         table = pa.table({"key": pa.array(keys, pa.binary()), "values": column})
-        write_table(self.folder / "shards" / f"{uuid.uuid4().hex}.arrow", table)
+        shard = uuid.uuid4().hex
+        write_table(self.folder / "shards" / f"{shard}.arrow", table)
+        return shard
 
     def shards(self) -> Iterator[tuple[str, list[bytes], np.ndarray]]:
         """(shard, its keys, the number of values of each). For whoever prepares: a damaged shard is dropped."""

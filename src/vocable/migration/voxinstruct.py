@@ -78,6 +78,7 @@ def _folder(old: Translation, key: str, setting: str, mark: str) -> None:
 
 def _new_model(old: Translation) -> None:
     old.copy(_SHAPES)
+    old.assume({"model.pad_text": old.saved().get("model.pad_text", not old.saved())})  # A stopped run keeps its own.
     _folder(old, "encodec_path", "codec_path", "config.json")
     if old.get("without_st", bool):
         old.set("units.base", None, "without_st")

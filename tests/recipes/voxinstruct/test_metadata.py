@@ -1,6 +1,7 @@
 import itertools
 import json
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,7 +12,8 @@ from tests.support.voxinstruct import SMALL, write_metadata
 from vocable.corpus.prepared import SpeechCorpus
 
 
-def test_a_store_holds_the_arrays_with_runs_of_units_collapsed(tmp_path, no_hub):
+def test_a_store_holds_the_arrays_with_runs_of_units_collapsed(tmp_path, no_hub, monkeypatch):
+    monkeypatch.setattr("vocable.recipes.voxinstruct.metadata._SHARD_ROWS", 4)
     data, arrays = write_metadata(tmp_path / "data")
     report = vocable.check("voxinstruct", data.parent)
     assert (report["records"], report["with_instructions"], report["problems"]) == (6, 4, [])
@@ -27,6 +29,33 @@ def test_a_store_holds_the_arrays_with_runs_of_units_collapsed(tmp_path, no_hub)
         assert turn.instructions == entry.get("instruction", [])
         assert (codes.codes(turn) == acoustic.T).all()
         assert units.codes(units[row].turns[0])[:, 0].tolist() == [unit for unit, _ in itertools.groupby(hubert)]
+
+
+def test_arrays_are_read_again_only_when_something_has_changed(tmp_path, no_hub, monkeypatch, capsys):
+    data, _ = write_metadata(tmp_path / "data")
+    store, missing = tmp_path / "store", data.parent / "hubert/u2.npy"
+    missing.unlink()
+    monkeypatch.setattr(np.lib.format, "read_array", reader := mock.Mock(wraps=np.lib.format.read_array))
+
+    def prepared(**settings):
+        """How many records there are, and whether any array was read."""
+        reader.reset_mock()
+        settings = {f"data.{key}": value for key, value in {"skip_bad": True, **settings}.items()}
+        return vocable.prepare("voxinstruct", data, out=store, settings=settings)["records"], reader.called
+
+    assert [prepared(), prepared()] == [(5, True), (5, False)]
+    assert capsys.readouterr().err.count("u2.npy is missing") == 2
+    with pytest.raises(vocable.UserError, match=r"u2\.npy is missing"):
+        prepared(skip_bad=False)
+    np.save(missing, np.arange(3))
+    assert [prepared(), prepared()] == [(6, True), (6, False)]
+    np.save(data.parent / "acoustic/u0.npy", np.ones((8, 9), int))
+    assert prepared() == (6, True) and SpeechCorpus(store)[0].turns[0].frames == 9
+    data.write_bytes(data.read_bytes().replace(b"night", b"light"))
+    assert prepared() == (6, True) and SpeechCorpus(store)[0].turns[0].text == "Good light 0."
+    next((store / "units/shards").iterdir()).write_bytes(b"damaged")
+    assert prepared() == (6, True)
+    assert prepared(max_seconds=0.22) == (2, True)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])

@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from vocable.console import note
 from vocable.corpus.joining import join_stores
 from vocable.corpus.prepared import SpeechCorpus
@@ -20,10 +18,9 @@ from vocable.errors import UserError, require
 from vocable.ranks import Ranks
 from vocable.recipes.speech import store_summary
 from vocable.recipes.voxinstruct.config import CODEBOOKS, STAGES, Architecture, VoxInstructSettings
-from vocable.recipes.voxinstruct.convert import read_published
 from vocable.recipes.voxinstruct.layout import Layout, language_code
 from vocable.recipes.voxinstruct.metadata import find_metadata, import_metadata
-from vocable.recipes.voxinstruct.saved_model import ModelMetadata, SavedModel, read_folder
+from vocable.recipes.voxinstruct.saved_model import ModelMetadata, open_model
 from vocable.recipes.voxinstruct.stage import STAGE_CLASSES, InstructedStage, usable_utterances
 from vocable.recipes.voxinstruct.text_encoder import describe_encoder
 from vocable.recipes.voxinstruct.units.extractor import Units
@@ -35,11 +32,6 @@ from vocable.tts.inheritance import stores_of
 from vocable.tts.samples import Samples
 
 _CODEBOOKS = {"encodec": CODEBOOKS, "mimi": CODEBOOKS}
-
-
-def open_model(name: str, device: torch.device) -> SavedModel:
-    is_checkpoint = name.endswith(".pyt")
-    return (None if is_checkpoint else read_folder(name, device)) or read_published(name, device)
 
 
 class Builder:
@@ -117,6 +109,7 @@ class Builder:
             stack=settings.model.stack,
             text_encoder=encoder,
             text_encoder_base=settings.text_encoder.base,
+            text_slots=settings.model.max_text_tokens if settings.model.pad_text else None,
             languages=tuple(dict.fromkeys(["en", "zh", *sorted(languages)])),
             units=units.codebook_size if units else 0,
             codebooks=codec.codebooks,

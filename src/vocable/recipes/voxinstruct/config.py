@@ -49,6 +49,8 @@ class ModelConfig(Config):
     """The most units and frames in one utterance."""
     max_text_tokens: int = Field(512, ge=1)
     """The most tokens in one instruction."""
+    pad_text: bool = False
+    """Give every instruction `max_text_tokens` positions, as upstream does. That is slower, and an export needs it."""
     attention_dropout: float = Field(0.0, ge=0, lt=1)
     """Dropout on attention weights. Upstream has 0.1, but the fast packed kernel has no dropout."""
 

@@ -2,7 +2,7 @@
 
 import pickle
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,20 +11,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from vocable import hub
-from vocable.audio.waveform import AudioPreprocessing
 from vocable.config import Config, read_yaml, validate
 from vocable.console import note
 from vocable.errors import UserError
-from vocable.recipes.voxinstruct.config import CHECKPOINT_PATTERNS, HUBERT, MT5, Architecture, InstructSpeakConfig
-from vocable.recipes.voxinstruct.layout import Layout
-from vocable.recipes.voxinstruct.saved_model import ModelMetadata, SavedModel, Weights
-from vocable.recipes.voxinstruct.text_encoder import TOKENIZER_FILES, fold_adapters, read_t5_tokenizer
-from vocable.recipes.voxinstruct.units.centroids import read_centroids
-from vocable.recipes.voxinstruct.units.extractor import Units
-from vocable.speech.codecs.encodec import EncodecCodec
+from vocable.recipes.voxinstruct.config import MT5, Architecture
+from vocable.recipes.voxinstruct.text_encoder import fold_adapters
 
-_HUBERT_LAYER = 9
+Weights = Mapping[str, torch.Tensor]
+
 _HEAD_WIDTH = 64
 _RENAMED = (
     (r"t5_model\.(base_model\.model\.)?encoder\.", "text_encoder."),
@@ -156,45 +150,14 @@ def _architecture(checkpoint: _Checkpoint, settings: _Hyperparameters) -> Archit
     return validate(Architecture, fields)
 
 
-def _beside(root: Path, *names: str) -> Path | None:
-    """A file in the folder, or in one of its folders."""
-    return next((path for name in names for path in sorted([*root.glob(name), *root.glob(f"*/{name}")])), None)
-
-
-def read_published(name: str, device: torch.device) -> SavedModel:
-    """A checkpoint, or a folder with one of either stage or of both. Of several for a stage, the latest is taken."""
-    if (single := Path(name).expanduser()).is_file():
-        root, checkpoints = (
-            single.parent.parent if single.parent.name == "checkpoints" else single.parent,
-            [read_checkpoint(single)],
-        )
-    else:
-        root = hub.fetch(name, CHECKPOINT_PATTERNS)
-        checkpoints = [read_checkpoint(path) for pattern in CHECKPOINT_PATTERNS for path in sorted(root.glob(pattern))]
-    if not checkpoints:
-        raise UserError(f"{name} is neither a voxinstruct run or model, nor a folder of upstream's .pyt checkpoints.")
-    latest = {checkpoint.stage: checkpoint for checkpoint in sorted(checkpoints, key=lambda item: item.steps)}
+def read_stages(paths: Sequence[Path], root: Path) -> tuple[Architecture, dict[str, Callable[[], Weights]]]:
+    """The checkpoints' shapes, and a reader of each stage's weights. Of several for a stage, the latest is taken."""
+    checkpoints = sorted(map(read_checkpoint, paths), key=lambda checkpoint: checkpoint.steps)
+    latest = {checkpoint.stage: checkpoint for checkpoint in checkpoints}
     if len(checkpoints) > len(latest):
         note(f"Using the latest checkpoints: {', '.join(str(item.path) for item in latest.values())}")
     settings = {stage: _hyperparameters(checkpoint, root) for stage, checkpoint in latest.items()}
     shapes, *others = (_architecture(checkpoint, settings[stage]) for stage, checkpoint in latest.items())
     if others and others[0] != shapes:
         raise UserError(f"The ar and nar checkpoints in {root} differ in their sizes. Use a pair that agrees.")
-    if (file := _beside(root, "tokenizer.json", "spiece.model")) is not None:
-        tokenizer = read_t5_tokenizer(file.parent)
-    else:
-        tokenizer = read_t5_tokenizer(hub.fetch(MT5, TOKENIZER_FILES, hint=f"Or copy its tokenizer into {root}."))
-    if tokenizer.get_vocab_size() > shapes.text_encoder["vocab_size"]:
-        raise UserError(f"The tokenizer has more tokens than the checkpoints in {root}. Copy their own there.")
-    k_means_file = _beside(root, "*_km*.bin")
-    centroids = read_centroids(k_means_file) if k_means_file else None
-    local = {kind: str(root / kind) for kind in ("encodec", "hubert") if (root / kind / "config.json").is_file()}
-    description = ModelMetadata(
-        Layout(shapes, tokenizer),
-        EncodecCodec.pretrained(local.get("encodec"), shapes.codebooks, device),
-        Units(local.get("hubert", HUBERT), _HUBERT_LAYER, shapes.units, centroids, device) if shapes.units else None,
-        AudioPreprocessing(),
-        InstructSpeakConfig(),
-    )
-    weights = {stage: partial(_own_weights, checkpoint, settings[stage]) for stage, checkpoint in latest.items()}
-    return SavedModel(root, description, weights)
+    return shapes, {stage: partial(_own_weights, checkpoint, settings[stage]) for stage, checkpoint in latest.items()}

@@ -6,7 +6,8 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -23,13 +24,15 @@ from vocable.data.records import Turn, speaker_name
 from vocable.data.store import Store
 from vocable.data.tables import clean_text
 from vocable.errors import UserError
-from vocable.files import atomic
+from vocable.files import atomic, checksum, read_metadata, write_metadata
 from vocable.recipes.voxinstruct.units.runs import UNITS_FOLDER, collapse
 from vocable.speech.codecs.base import CODEC_FOLDER, Codec
 from vocable.text_files import OnGuess, open_text, peek_text, warn_of_guess
 
 _CODES, _UNITS = "acoustic", "hubert"
 _SHARD_ROWS = 4096
+_RECORD = "imported.json"
+"""In a store: what it was imported from, and the problems that were found."""
 _FIRST_KEY = re.compile(r'\s*\{\s*"(?:[^"\\]|\\.)*"\s*:\s*(?=\{)')
 
 
@@ -100,9 +103,14 @@ def _turn(pairs: Any) -> Turn:
     return Turn(speaker_name(speaker), text, (), True, instructions, language or None)
 
 
-def _array(folder: Path, key: str, limit: int, remedy: str) -> np.ndarray:
+def _spellings(folder: Path, key: str) -> list[Path]:
     name = key.strip().replace("\\", "/").removesuffix(".wav")
-    spellings = [folder / f"{unicodedata.normalize(form, name)}.npy" for form in ("NFC", "NFD")]
+    names = dict.fromkeys(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))
+    return [folder / f"{spelling}.npy" for spelling in names]
+
+
+def _array(folder: Path, key: str, limit: int, remedy: str) -> np.ndarray:
+    spellings = _spellings(folder, key)
     try:
         path = next((path for path in spellings if path.is_file()), None)
         if path is None:
@@ -168,6 +176,11 @@ def check_metadata(path: Path, expected: Expected, encoding: str | None = None) 
     return {**summary, "with_instructions": instructed, "problems": problems}
 
 
+def _save_codec(folder: Path, codec: Codec) -> None:
+    with atomic(folder / CODEC_FOLDER) as partial:
+        codec.save(partial)
+
+
 class _StoreWriter:
     """Puts ready-made codes in a speech store. What the store holds already is not written again."""
 
@@ -175,49 +188,93 @@ class _StoreWriter:
         self._store = Store(folder, KIND)
         self._store.claim()
         self._store.drop_index()
-        with atomic(folder / CODEC_FOLDER) as partial:
-            codec.save(partial)
+        _save_codec(folder, codec)
         described = {
             "codec": codec.identity,
             "codebooks": codec.codebooks,
             "conditioning": asdict(AudioPreprocessing()),
         }
         self._store.update({**described, "frame_rate": codec.frame_rate})
-        self._stored = {key for key, *_ in self._store.entries()}
+        self._places = {key: (shard, row) for key, shard, row, _ in self._store.entries()}
         self._pending: dict[bytes, np.ndarray] = {}
         self._rows: list[dict[str, Any]] = []
+        self._tables: list[pa.Table] = []
 
     def _flush(self) -> None:
+        """Rows become Arrow at once, as millions of them would not fit in memory as dictionaries."""
         if self._pending:
-            self._store.add(list(self._pending), list(self._pending.values()))
-            self._stored.update(self._pending)
-            self._pending = {}
+            shard = self._store.add(list(self._pending), list(self._pending.values()))
+            self._places |= {key: (shard, row) for row, key in enumerate(self._pending)}
+        for clip in (row["turns"][0]["clips"][0] for row in self._rows):
+            clip["shard"], clip["row"] = self._places[clip["key"]]
+        self._tables.append(pa.Table.from_pylist(self._rows, INDEX_SCHEMA))
+        self._pending = {}
+        self._rows = []
 
     def add(self, entry: Entry, digest: int, codes: np.ndarray) -> None:
         key = hashlib.sha256(codes.tobytes()).digest()[:16]
-        if key not in self._stored:
+        if key not in self._places:
             self._pending[key] = codes
         turn = {**vars(entry.turn), "frames": len(codes), "clips": [{"key": key}]}
         self._rows.append({"where": entry.where, "digest": digest, "turns": [turn]})
-        if len(self._pending) >= _SHARD_ROWS:
+        if len(self._rows) >= _SHARD_ROWS:
             self._flush()
 
     def finish(self) -> None:
         self._flush()
-        places = {key: {"shard": shard, "row": row} for key, shard, row, _ in self._store.entries()}
-        for clip in (row["turns"][0]["clips"][0] for row in self._rows):
-            clip.update(places[clip["key"]])
-        self._store.write_index(pa.Table.from_pylist(self._rows, INDEX_SCHEMA))
+        self._store.write_index(pa.concat_tables(self._tables))
+
+
+def _stamp(path: Path, expected: Expected, encoding: str | None) -> str:
+    """Changes when the metadata or one of its arrays does, or what they must fit. No array is opened."""
+    stamp = hashlib.sha256(repr((str(path), checksum(path), expected, encoding)).encode())
+    folders = [path.parent / _CODES] + [path.parent / _UNITS] * (expected.units is not None)
+    for key, _ in read_pairs(path, encoding, lambda *_: None):
+        for file in (file for folder in folders for file in _spellings(folder, key)):
+            with suppress(OSError, ValueError):
+                status = file.stat()
+                stamp.update(repr((file, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
+    return stamp.hexdigest()
+
+
+def _contents(folders: Iterable[Path]) -> list[list[str]]:
+    """Of each store, its sound shards and its fingerprint."""
+    return [
+        [*(shard for shard, *_ in Store(folder, KIND).shards()), SpeechCorpus(folder).fingerprint()]
+        for folder in folders
+    ]
+
+
+def _earlier_problems(record: Path, stamp: str, codecs: Mapping[Path, Codec]) -> list[Problem] | None:
+    """Those of the last import, or None unless the stores hold just what another would give."""
+    try:
+        saved = read_metadata(record)
+        if saved["stamp"] != stamp or saved["contents"] != _contents(codecs):
+            return None
+    except UserError:  # Absent, unfinished or damaged, which importing mends.
+        return None
+    if saved["codecs"] != [codec.identity for codec in codecs.values()]:
+        return None
+    return [Problem(**fields) for fields in saved["problems"]]
 
 
 def import_metadata(
     path: Path, folder: Path, codec: Codec, units: Codec | None, config: SpeechDataConfig
 ) -> SpeechCorpus:
-    """Make `folder` the store of the metadata in `path`, whose arrays are taken to be `codec`'s and `units`'."""
+    """Make `folder` the store of the metadata in `path`, whose arrays are taken to be `codec`'s and `units`'.
+
+    If none of those files has changed since the last time, no array is read.
+    """
     count = units.codebook_size if units else None
     expected = Expected(config.max_seconds, count, codec.codebooks, codec.codebook_size, codec.frame_rate)
-    code_writer = _StoreWriter(folder, codec)
-    unit_writer = _StoreWriter(folder / UNITS_FOLDER, units) if units else None
+    codecs = {folder: codec} | ({folder / UNITS_FOLDER: units} if units else {})
+    stamp = _stamp(path, expected, config.encoding)
+    if (problems := _earlier_problems(folder / _RECORD, stamp, codecs)) is not None:
+        raise_or_warn(problems, config.skip_bad)
+        for store, saved in codecs.items():  # The same codes may now have another source to be decoded with.
+            _save_codec(store, saved)
+        return SpeechCorpus(folder)
+    writers = [_StoreWriter(*pair) for pair in codecs.items()]
     problems, usable = [], 0
     for item in read_entries(path, expected, config.encoding):
         if isinstance(item, Problem):
@@ -226,12 +283,18 @@ def import_metadata(
         usable += 1
         content = json.dumps(vars(item.turn)).encode() + item.codes.tobytes() + item.units.tobytes()
         digest = int.from_bytes(hashlib.sha256(content).digest()[:8])
-        code_writer.add(item, digest, item.codes)
-        if unit_writer:
-            unit_writer.add(item, digest, item.units)
+        for writer, codes in zip(writers, (item.codes, item.units), strict=False):
+            writer.add(item, digest, codes)
     raise_or_warn(problems, config.skip_bad)
     if not usable:
         raise UserError(f"{path} has no usable records.")
-    for writer in filter(None, (unit_writer, code_writer)):
+    for writer in reversed(writers):
         writer.finish()
+    record = {
+        "stamp": stamp,
+        "codecs": [saved.identity for saved in codecs.values()],
+        "contents": _contents(codecs),
+        "problems": [problem.summary() for problem in problems],
+    }
+    write_metadata(folder / _RECORD, record)
     return SpeechCorpus(folder)

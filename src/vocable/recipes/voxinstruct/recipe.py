@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from vocable.console import warn
 from vocable.errors import UserError
+from vocable.exporting.exporter import Exporter, Target
 from vocable.ranks import Ranks
 from vocable.recipes.speech import SpeechRecipe
 from vocable.recipes.voxinstruct.config import CHECKPOINT_PATTERNS, CODEBOOKS, DEFAULTS, PRESETS, VoxInstructSettings
@@ -26,7 +27,15 @@ class VoxInstructRecipe(SpeechRecipe[VoxInstructSettings]):
     defaults = DEFAULTS
     presets = PRESETS
     default_codec = "encodec"
-    from_base = ("model.stack", "model.max_positions", "model.max_text_tokens", "text_encoder", "units")
+    from_base = (
+        "model.stack",
+        "model.max_positions",
+        "model.max_text_tokens",
+        "model.pad_text",
+        "text_encoder",
+        "units",
+    )
+    export_formats = ("voxinstruct",)
     demo_settings = {"train": {"minutes": 2.5}}
 
     def complete(self, settings: VoxInstructSettings) -> VoxInstructSettings:
@@ -70,7 +79,7 @@ class VoxInstructRecipe(SpeechRecipe[VoxInstructSettings]):
     def backend(self, name: str, device: str) -> Backend:
         from vocable.devices import pick_device
         from vocable.recipes.voxinstruct.backend import InstructedBackend
-        from vocable.recipes.voxinstruct.build import open_model
+        from vocable.recipes.voxinstruct.saved_model import open_model
 
         torch_device = pick_device(device)
         saved = open_model(name, torch_device)
@@ -86,6 +95,11 @@ class VoxInstructRecipe(SpeechRecipe[VoxInstructSettings]):
         from vocable.recipes.voxinstruct.stage import model_losses
 
         return partial(model_losses, backend)
+
+    def exporter(self, name: str, target: Target) -> Exporter:
+        from vocable.recipes.voxinstruct.export import VoxInstructExporter
+
+        return VoxInstructExporter(name, target)
 
     def demo_request(self, text: str, speaker: str) -> dict[str, Any]:
         from vocable.recipes.voxinstruct.layout import says

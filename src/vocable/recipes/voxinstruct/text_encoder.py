@@ -18,7 +18,7 @@ ADAPTED_LAYERS = ("q", "v")
 TOKENIZER_FILES = ("*.json", "spiece.model")
 
 _CLASSES = {"t5": "T5EncoderModel", "mt5": "MT5EncoderModel", "umt5": "UMT5EncoderModel"}
-_SHAPES = (
+SHAPE_KEYS = (
     "model_type",
     "vocab_size",
     "d_model",
@@ -64,7 +64,7 @@ def describe_encoder(config: TextEncoderConfig) -> tuple[dict[str, Any], Tokeniz
             f"text_encoder.base={config.base} is a {saved.get('model_type')} model. "
             f"Choose one of the T5 family ({', '.join(_CLASSES)})."
         )
-    return {key: saved[key] for key in _SHAPES if key in saved}, read_t5_tokenizer(folder)
+    return {key: saved[key] for key in SHAPE_KEYS if key in saved}, read_t5_tokenizer(folder)
 
 
 def _model_class(shapes: Mapping[str, Any]) -> Any:
