@@ -18,7 +18,7 @@ from vocable.recipes.aligned.config import SUPPORTS
 from vocable.speaking.onnx_backend import AlignedSpeakConfig
 from vocable.recipes.aligned.recipe import AlignedRecipe
 from vocable.speaking.backend import END, Backend, Take, Word
-from vocable.speaking.long_form import Reading
+from vocable.speaking.retries import RetryingReading
 
 
 class Hum(Backend[AlignedSpeakConfig]):
@@ -36,7 +36,7 @@ class Hum(Backend[AlignedSpeakConfig]):
 
 
 AlignedRecipe.backend = lambda self, name, device: Hum()
-del Reading._smaller, Reading._listen  # A model that always ends is never tried again.
+RetryingReading.judge = None  # A model that always ends is never tried again.
 uvicorn.Server.run = lambda self, sockets: None  # The server has spoken by then, to warm up.
 
 voice = vocable.load("model")

@@ -12,7 +12,7 @@ import vocable
 from tests.support.speech import read_jsonl
 from vocable import RunError, UserError
 from vocable.audio.encoding import MEDIA_TYPES, encode
-from vocable.speaking import writing
+from vocable.speaking import command
 from vocable.speaking.backend import Prompt
 from vocable.speaking.results import Speech
 
@@ -48,13 +48,13 @@ def test_the_tag_is_no_part_of_the_samples(voice):
 
 
 def test_subtitles_are_replaced_until_they_are_edited(voice, cli):
-    command = (*HELLO, "--out", "a.wav", "--subtitles", "a.srt")
-    assert [cli(*command).code for _ in range(2)] == [0, 0]
+    words = (*HELLO, "--out", "a.wav", "--subtitles", "a.srt")
+    assert [cli(*words).code for _ in range(2)] == [0, 0]
     Path("a.srt").write_text(edited := Path("a.srt").read_text().replace("there", "you"))
-    assert cli(*command).code == 2
+    assert cli(*words).code == 2
     with pytest.raises(UserError, match="not marked"):
         voice.generate("Hi.").save_subtitles("a.srt")
-    assert Path("a.srt").read_text() == edited and cli(*command, "--overwrite").code == 0
+    assert Path("a.srt").read_text() == edited and cli(*words, "--overwrite").code == 0
 
 
 @pytest.mark.parametrize("level", [np.nan, np.inf])
@@ -76,8 +76,8 @@ def test_audio_that_is_not_finite_goes_nowhere(hummer, voice, cli, tmp_path, lev
 
 
 def test_the_keys_of_interrupted_speech_are_those_of_release_0_2(hummer, cli, monkeypatch):
-    hashed, hash_of = [], writing._hash
-    monkeypatch.setattr(writing, "_hash", lambda *values: hashed.append(values) or hash_of(*values))
+    hashed, hash_of = [], command._hash
+    monkeypatch.setattr(command, "_hash", lambda *values: hashed.append(values) or hash_of(*values))
     cli(*HELLO, "--out", "a.wav")
     assert list(hashed[0][2]) == ["speed", "temperature", "max_seconds"]
     assert list(hashed[0][4]) == ["normalizer", "language", "lexicon", "tags"]

@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 
 from tests.support.hummer import Hummer
-from vocable.speaking.long_form import read_as_stream
 from vocable.speaking.scheduler import Scheduler
+from vocable.speaking.streaming import read_as_stream
 from vocable.speaking.voice import Voice
 
 LONG = "The old hen ran over the road. " * 40

@@ -16,10 +16,11 @@ from vocable.api.arguments import AnyPath, SettingsArgument
 from vocable.config import without_section
 from vocable.errors import UserError, missing_library
 from vocable.models import Device, GenerateCall, LoadedModel, Result, find_model, is_checkpoint
-from vocable.speaking.long_form import Asr
+from vocable.speaking.command import SpeechCommand
 from vocable.speaking.onnx_backend import AlignedSpeakConfig, GraphBackend, VoiceFolder, is_onnx_voice
+from vocable.speaking.reading import Asr
 from vocable.speaking.request import SpeechRequest
-from vocable.speaking.voice import SpeechPlan, Voice
+from vocable.speaking.voice import Voice
 
 
 @contextmanager
@@ -89,17 +90,17 @@ def run_generate(
         call = GenerateCall.of(fspath(model), find_model(name), request, None if dry_run else out)
         load_model = partial(load, name, device="cpu" if dry_run else device)
         if is_onnx_voice(call.folder):
-            plan: object = SpeechPlan(call, SpeechRequest, GraphBackend.supports, AlignedSpeakConfig)
+            command: object = SpeechCommand(call, SpeechRequest, GraphBackend.supports, AlignedSpeakConfig)
         else:
             from vocable.recipes import recipe_of
 
             recipe = recipe_of(call.folder)
             if not dry_run:
                 return recipe.generate(call, load_model, keep_audio)
-            plan = recipe.check_generation(call)
-        if not isinstance(plan, SpeechPlan):
+            command = recipe.check_generation(call)
+        if not isinstance(command, SpeechCommand):
             raise UserError(f"--dry-run shows how a text would be spoken, and {call.model} is not a speech model.")
-        return plan.dry_run(load_model) if dry_run else plan.run(load_model, keep_audio)
+        return command.dry_run(load_model) if dry_run else command.run(load_model, keep_audio)
 
 
 @overload

@@ -37,7 +37,7 @@ def _checked_voice(name: str, config: ServeConfig, settings: Mapping[str, Any]) 
     with opened(name) as place:
         folder = find_model(place)
         options = check_settings(_generate_config(name, folder), settings)
-        ModelText.read(folder).with_lexicon(options)
+        ModelText.read(folder).with_options(options)
         speakers = saved_metadata(folder).get("speakers")
         for speaker in (config.speaker, *config.aliases.values()):
             if speaker is not None:

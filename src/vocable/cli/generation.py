@@ -10,9 +10,9 @@ from typing import Annotated, Any
 import typer
 
 from vocable.api.generation import run_generate
-from vocable.cli.options import Device, Json, Model, Settings, given
+from vocable.cli.options import Device, Json, Model, Settings
 from vocable.cli.output import print_result
-from vocable.config import merge, parse_assignments, without_section
+from vocable.config import parse_assignments, without_section
 from vocable.errors import CutOffError, UserError
 from vocable.files import check_not_input, is_pipe
 from vocable.models import STDOUT
@@ -121,16 +121,30 @@ def generate(
     """Generate speech, a piano performance or phonemes from a model."""
     if out is None and not dry_run and not play:
         raise UserError("Say where the result goes, with --out. Or hear speech with --play.")
-    layer = without_section(parse_assignments(settings or []), "generate")
+    overrides = without_section(parse_assignments(settings or []), "generate")
     is_live = not dry_run and (play or out == STDOUT or (out is not None and is_pipe(Path(out))))
     words = _read_stdin([out, subtitles], is_live) if text == "-" else text
-    request = merge(
-        layer,
-        given(text=words, speaker=speaker, voice=voice, voice_text=voice_text, context=context, requests=requests),
-        given(instruction=instruction, language=language, prompt=prompt, subtitles=subtitles),
-        given(score=score, soundfont=soundfont, seed=seed, temperature=temperature, top_k=top_k, top_p=top_p),
-        given(play=play or None, overwrite=overwrite or None),
-    )
+    options = {
+        "text": words,
+        "speaker": speaker,
+        "voice": voice,
+        "voice_text": voice_text,
+        "context": context,
+        "requests": requests,
+        "instruction": instruction,
+        "language": language,
+        "prompt": prompt,
+        "subtitles": subtitles,
+        "score": score,
+        "soundfont": soundfont,
+        "seed": seed,
+        "temperature": temperature,
+        "top_k": top_k,
+        "top_p": top_p,
+        "play": play or None,
+        "overwrite": overwrite or None,
+    }
+    request = overrides | {name: value for name, value in options.items() if value is not None}
     if dry_run:
         _print_parts(run_generate(model, request, None, device, dry_run=True, keep_audio=False), as_json)
         return

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import vocable
-from vocable.cli.options import Device, Model, Settings, given
+from vocable.cli.options import Device, Model, Settings
 from vocable.config import parse_assignments
 from vocable.errors import UserError
 
@@ -45,6 +45,18 @@ def serve(
     device: Device = "auto",
 ) -> None:
     """Serve a speech model through OpenAI's speech API, with a page to try it."""
-    options = given(host=host, port=port, api_key=api_key, max_chars=max_chars, max_queue=max_queue, device=device)
-    options |= given(max_batch=max_batch, allow_origin=allow_origin, speaker=speaker, wyoming=wyoming)
-    vocable.serve(model, aliases=_aliases(alias or []), settings=parse_assignments(settings or []), **options)
+    vocable.serve(
+        model,
+        host=host,
+        port=port,
+        wyoming=wyoming,
+        api_key=api_key,
+        allow_origin=allow_origin or (),
+        speaker=speaker,
+        aliases=_aliases(alias or []),
+        max_chars=max_chars,
+        max_queue=max_queue,
+        max_batch=max_batch,
+        device=device,
+        settings=parse_assignments(settings or []),
+    )

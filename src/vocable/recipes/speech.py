@@ -21,8 +21,9 @@ from vocable.ranks import Ranks
 from vocable.recipes.base import Recipe, TrainDemo, setting_keys
 from vocable.reporting import REPORT_FILE
 from vocable.speaking.backend import Backend, Supports
-from vocable.speaking.long_form import Asr
-from vocable.speaking.voice import SpeechPlan, Voice
+from vocable.speaking.command import SpeechCommand
+from vocable.speaking.reading import Asr
+from vocable.speaking.voice import Voice
 from vocable.speech.codecs.base import Codec, saved_codec
 from vocable.tts.config import SpeechSettings, check_evaluation
 from vocable.tts.inheritance import run_of, run_settings
@@ -231,8 +232,8 @@ class SpeechRecipe(Recipe[S]):
 
         return self.voice_class(backend, find_model(name), partial(open_asr, device), evaluate)
 
-    def check_generation(self, call: GenerateCall) -> SpeechPlan:
-        return SpeechPlan(call, self.voice_class.request_class, self.supports, self.generate_config)
+    def check_generation(self, call: GenerateCall) -> SpeechCommand:
+        return SpeechCommand(call, self.voice_class.request_class, self.supports, self.generate_config)
 
     def generate(self, call: GenerateCall, load: Callable[[], Any], keep_audio: bool) -> Any:
         return self.check_generation(call).run(load, keep_audio)

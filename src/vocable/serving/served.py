@@ -17,10 +17,11 @@ from vocable.data.records import DEFAULT_SPEAKER, speaker_name
 from vocable.errors import CutOffError, UserError
 from vocable.files import read_metadata
 from vocable.serving.config import FASTEST, SLOWEST, Format, SpeechRequest
+from vocable.speaking.arriving import ArrivingText
 from vocable.speaking.backend import Prompt
-from vocable.speaking.long_form import read_as_stream
 from vocable.speaking.request import choose_speaker, reading_options
 from vocable.speaking.scheduler import Scheduler, scheduler_for
+from vocable.speaking.streaming import read_as_stream
 from vocable.speaking.voice import Voice
 from vocable.text.front_end import NothingToSay
 from vocable.text.languages import language_code
@@ -201,13 +202,14 @@ class ServedModel:
             prompt = self._prompt(written, request.voice, request.instructions, seed)
             reading = self._model.served_reading(prompt, self._tuned(request)[0], arriving=text is not None)
             if text is not None:
+                arriving = ArrivingText(reading)
                 for piece in text:
                     if piece is None:
                         yield NEEDS_TEXT
                     else:
-                        reading.add_text(piece)
+                        arriving.add(piece)
                         yield from read_as_stream(reading, scheduler)
-                reading.end_text()
+                arriving.end()
         except NothingToSay:  # Chat programs send pieces of a reply, and some are only a rule or an emoji.
             yield from self._silence()
             return

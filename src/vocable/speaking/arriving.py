@@ -4,14 +4,16 @@ The recent text is read again as it grows, by the front end that reads whole tex
 numbers, abbreviations or Markdown. A sentence is whole if it ends at the same place whatever word comes next.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import regex
 
+from vocable.errors import UserError
 from vocable.speaking import ssml
 from vocable.speaking.model_text import ScriptPart
-from vocable.text.front_end import FrontEnd, NothingToSay
+from vocable.speaking.reading import Reading
+from vocable.text.front_end import NothingToSay
 from vocable.text.languages import ENGLISH, UNSPACED, language_code
 from vocable.text.markup import visible
 from vocable.text.parts import Word
@@ -67,10 +69,11 @@ def _after(parts: Sequence[ScriptPart], length: int) -> list[ScriptPart]:
 
 
 class ArrivingText:
-    def __init__(self, front_end: FrontEnd, script_of: Callable[[ssml.Document], list[ScriptPart]]) -> None:
-        """`script_of` gives parts of at most one sentence."""
-        self._front_end = front_end
-        self._script_of = script_of
+    """It extends the script of a reading that is `arriving`."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._front_end = reading.reader.text.front_end
         self._text = ""
         self._may_have_ended = False
         """Whether a mark that can end a sentence is still to be judged."""
@@ -84,6 +87,11 @@ class ArrivingText:
     def _document(self, text: str, whole: bool) -> ssml.Document:
         return ssml.parse(text, self._front_end, whole) or ssml.Document(visible(text))
 
+    def _script_of(self, document: ssml.Document) -> list[ScriptPart]:
+        reader = self._reading.reader
+        share = self._reading.wording.share or 1.0
+        return reader.text.sentences(document, share, reader.options, reader.backend.supports)
+
     def _script(self, document: ssml.Document, start: int, next_word: str) -> list[ScriptPart]:
         recent = document.since(start)
         try:
@@ -96,7 +104,8 @@ class ArrivingText:
         tag = _UNFINISHED_TAG.search(self._text, max(len(self._text) - _MARKUP_CHARACTERS, 0))
         document = self._document(self._text[: tag.start() if tag else None], whole=False)
         text = _whole_words(document.text)
-        if markup := _UNFINISHED_MARKUP.search(text, max(len(text) - _MARKUP_CHARACTERS, 0)):
+        markup = _UNFINISHED_MARKUP.search(text, max(len(text) - _MARKUP_CHARACTERS, 0))
+        if markup:
             text = _whole_words(text[: markup.start()])
         last_word_end = max(len(text.rstrip()) - 4, 0)
         self._may_have_ended = bool(tag or _POSSIBLE_END.search(document.text, last_word_end))
@@ -122,14 +131,16 @@ class ArrivingText:
             self._start = start
             self._released = released
 
-    def add(self, piece: str) -> list[ScriptPart]:
-        """Return the parts of the sentences that `piece` completes."""
+    def add(self, piece: str) -> None:
+        """Give the reading the sentences that `piece` completes."""
+        if not isinstance(piece, str):
+            raise UserError(f"A piece of the text is of type {type(piece).__name__}. Give strings.")
         self._text += piece
         if not self._may_have_ended and not _POSSIBLE_END.search(piece):
-            return []
+            return
         document = self._settled()
         if len(document.text) == self._judged:
-            return []
+            return
         self._judged = len(document.text)
         next_words = self._next_words(document.text)
         scripts = [_after(self._script(document, self._start, word), self._released) for word in next_words]
@@ -142,8 +153,23 @@ class ArrivingText:
         if whole:
             self._released += _total_length(scripts[0][:whole])
             self._forget(document, next_words[0], scripts[0][whole:])
-        return scripts[0][:whole]
+            self._reading.extend(scripts[0][:whole])
 
-    def end(self) -> list[ScriptPart]:
-        """Return the remaining parts. A text that had nothing to say is refused now."""
-        return _after(self._script_of(self._document(self._text, whole=True).since(self._start)), self._released)
+    def end(self) -> None:
+        """Give the reading the rest. A text that had nothing to say is refused now."""
+        script = self._script_of(self._document(self._text, whole=True).since(self._start))
+        rest = _after(script, self._released)
+        self._reading.extend(rest)
+        if not rest:
+            self._reading.final_break = script[-1].break_after
+
+
+def as_text_arrives(reading: Reading, pieces: Iterable[str]) -> Iterator[None]:
+    """Yield whenever the reading has more to speak."""
+    text = ArrivingText(reading)
+    for piece in pieces:
+        text.add(piece)
+        if not reading.done:
+            yield
+    text.end()
+    yield

@@ -114,6 +114,10 @@ class Wording(NamedTuple):
     share: float | None = 1.0
     """The share of a part's length, if they do not fit one. None if they must be said in one go."""
 
+    @property
+    def is_divisible(self) -> bool:
+        return self.text is not None and self.share is not None
+
 
 @dataclass(frozen=True)
 class ScriptPart(TextPart):
@@ -129,6 +133,12 @@ class ScriptPart(TextPart):
     """One who takes the place of the request's."""
     delivery: tuple[Delivery, ...] = ()
     """Empty, or one for each of `words`."""
+
+    @property
+    def has_breaks(self) -> bool:
+        """Whether a break lies in it or next to it, so that its own silence is to be trimmed."""
+        is_at_break = self.break_before is not None or self.break_after is not None
+        return is_at_break or any(word.pause for word in self.delivery)
 
     def spoken_delivery(self) -> tuple[Delivery, ...]:
         """Return one for each word of `spoken`, as a prompt has them."""
@@ -261,12 +271,15 @@ class ModelText:
         lengths = None if self.lengths is None else self.lengths.model_dump()
         write_metadata(folder / TEXT_FILE, {"front_end": self.front_end.saved(), "lengths": lengths})
 
-    def with_lexicon(self, options: ReadingConfig) -> Self:
+    def with_options(self, options: ReadingConfig) -> Self:
         """Return it with the user's lexicon and language."""
         front_end = self.front_end.with_lexicon(options.lexicon)
         if language := options.language and language_tag(options.language):
             front_end = front_end.model_copy(update={"language": language})
         return replace(self, front_end=front_end)
+
+    def for_phonemes(self, phonemes: bool = True) -> Self:
+        return replace(self, front_end=self.front_end.for_phonemes(phonemes))
 
     def ssml(self, text: str) -> "Document | None":
         """Return None if the text is not SSML."""

@@ -187,6 +187,13 @@ class SpeechRequest:
             for name, where, cells in rows
         ]
 
+    def with_first_voice(self, line: Line, text: ModelText) -> Line:
+        """SSML that names the speaker of every word needs no other."""
+        if line.choice is not None or self.arguments[0] != "speaker":
+            return line
+        document = text.ssml(line.text)
+        return line if document is None else line._replace(choice=document.first_voice())
+
     def wording(self, line: Line, speakers: Collection[str]) -> Wording:
         """What `Prompter.wording` gives for its prompt."""
         return Wording(line.text)

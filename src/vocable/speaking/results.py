@@ -3,20 +3,19 @@
 import base64
 import html
 import re
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from vocable.audio.encoding import check_format, pcm, wav_header, write_audio
 from vocable.errors import UserError
 from vocable.files import output_file, write_text
-from vocable.speaking.backend import END, Word
+from vocable.speaking.backend import Word
 from vocable.speaking.outputs import TakeFolder, check_replaceable, remember_generated
-from vocable.text.parts import TextPart
 
 _CUE_LETTERS = 42
 """One line, at the length that subtitlers keep to."""
@@ -24,16 +23,6 @@ _CUE_SECONDS = 6.0
 _CUE_GAP_SECONDS = 0.5
 _SENTENCE_END = re.compile(r"[.!?…。！？।؟۔።]\W*$")
 _MARKUP = re.compile(r"(?<=[<{])|(?<=--)(?=>)")
-
-
-def written_times(part: TextPart, spoken: Sequence[Word]) -> Iterator[Word]:
-    """The user's words, given those of `part.spoken`: "$4.50" lasts as long as "four dollars fifty cents"."""
-    assert len(spoken) == len(part.spoken.split()), "a family times each word of its prompt"
-    start = 0
-    for word in part.words:
-        end = start + len(word.spoken.split())
-        yield Word(word.written, float(spoken[start].start), float(spoken[end - 1].end))
-        start = end
 
 
 def _cues(words: Sequence[Word]) -> Iterator[list[Word]]:
@@ -87,10 +76,6 @@ class Part:
     """The word error rate of what Whisper heard, if it listened."""
     spoken: str = ""
     """`text` as the model was given it."""
-
-
-def stop_reason_of(parts: Sequence[Part]) -> str:
-    return next((part.stop_reason for part in parts if part.stop_reason != END), END)
 
 
 def summary_of(
@@ -182,36 +167,3 @@ class Speeches:
             f"</figcaption>{speech._repr_html_()}</figure>"
             for name, speech in self.by_name.items()
         )
-
-
-class SpeechStream:
-    """Chunks of mono float32 samples. The model works only while the next one is asked for."""
-
-    def __init__(
-        self, chunks: Generator[np.ndarray, None, str], sample_rate: int, seed: int, words: Sequence[Word] = ()
-    ) -> None:
-        self._chunks, self.sample_rate, self.seed = chunks, sample_rate, seed
-        self.words = words
-        """Those of the parts that have been taken whole."""
-        self.stop_reason: str | None = None
-        """Set once the last chunk has been taken."""
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> np.ndarray:
-        try:
-            return next(self._chunks)
-        except StopIteration as stop:
-            self.stop_reason = self.stop_reason or stop.value
-            raise
-
-    def close(self) -> None:
-        """Stop early, and free the model's memory."""
-        self._chunks.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

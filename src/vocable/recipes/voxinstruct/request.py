@@ -11,7 +11,8 @@ from vocable.recipes.voxinstruct.layout import quoted, says
 from vocable.speaking.backend import Supports
 from vocable.speaking.model_text import Wording
 from vocable.speaking.request import Line, SpeechRequest, choose_speaker
-from vocable.speaking.results import Speech, Speeches, SpeechStream
+from vocable.speaking.results import Speech, Speeches
+from vocable.speaking.streaming import SpeechStream
 from vocable.speaking.voice import AnyPath, Recording, Voice
 
 WORDS = re.compile('["“](.*)["”]', re.DOTALL)
