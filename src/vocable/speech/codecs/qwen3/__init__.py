@@ -21,8 +21,9 @@ from vocable.speech.codecs.base import CodecStream
 from vocable.speech.codecs.mimi.checkpoint import Architecture as EncoderConfig
 from vocable.speech.codecs.mimi.network import Encoder, full_precision
 from vocable.speech.codecs.mimi.quantizer import Codebooks
+from vocable.speech.codecs.mimi.seanet import State
 from vocable.speech.codecs.pretrained import PretrainedCodec
-from vocable.speech.codecs.qwen3.decoder import Decoder, DecoderConfig, State
+from vocable.speech.codecs.qwen3.decoder import Decoder, DecoderConfig
 
 SUBFOLDER = "speech_tokenizer"
 """Where a published model keeps it."""
@@ -61,11 +62,11 @@ class Qwen3Codec(PretrainedCodec):
         source = source or cls.default_source
         root = hub.fetch(source, ["*.json"], revision=revision, hint=hint)
         inner = f"{SUBFOLDER}/" * (root / SUBFOLDER).is_dir()
-        found = hub.revision_of(root)
-        hub.fetch(source, [inner + pattern for pattern in cls.files], revision=found, hint=hint)
-        codec = cls(root / inner, codebooks, device, identity=identity if revision and found == revision else None)
+        commit = hub.revision_of(root)
+        hub.fetch(source, [inner + pattern for pattern in cls.files], revision=commit, hint=hint)
+        codec = cls(root / inner, codebooks, device, identity=identity if revision and commit == revision else None)
         if not Path(source).expanduser().is_dir():
-            codec.pin = {"source": source, "revision": found}
+            codec.pin = {"source": source, "revision": commit}
         return codec
 
     def load_model(self, folder: Path) -> int:

@@ -4,15 +4,15 @@ Activations are [channels, steps]. Every layer is causal and keeps the end of it
 gives the same samples in pieces as whole. Nothing in a state is changed in place, so a shallow copy forks it.
 """
 
-from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Literal
 
 import torch
-from pydantic import BaseModel, PositiveInt
+from pydantic import BaseModel, Field, PositiveInt
 from torch.nn import functional
 
-State = dict[str, Any]
-Layer = Callable[[torch.Tensor, State], torch.Tensor]
+from vocable.speech.codecs.mimi.seanet import Layer, State, chain
+from vocable.speech.codecs.mimi.transformer import Transformer
 
 _DILATIONS = (1, 3, 9)
 _LEAST_USAGE = 1e-5
@@ -27,22 +27,13 @@ class DecoderConfig(BaseModel):
     num_attention_heads: PositiveInt = 16
     num_key_value_heads: PositiveInt = 16
     sliding_window: PositiveInt = 72
-    rope_theta: float = 10000.0
-    rms_norm_eps: float = 1e-5
+    rope_base: float = Field(10000.0, alias="rope_theta")
+    norm_eps: float = Field(1e-5, alias="rms_norm_eps")
     upsampling_ratios: list[PositiveInt] = [2, 2]
     upsample_rates: list[PositiveInt] = [8, 5, 4, 3]
     hidden_act: Literal["silu"] = "silu"
     attention_bias: Literal[False] = False
     rope_scaling: None = None
-
-
-def _chain(*layers: Layer) -> Layer:
-    def run(x: torch.Tensor, state: State) -> torch.Tensor:
-        for layer in layers:
-            x = layer(x, state)
-        return x
-
-    return run
 
 
 def _with_history(x: torch.Tensor, state: State, key: str, steps: int) -> torch.Tensor:
@@ -57,10 +48,10 @@ class Decoder:
     """A missing weight is a `KeyError` when it is built."""
 
     def __init__(self, config: DecoderConfig, weights: Mapping[str, torch.Tensor], device: torch.device) -> None:
-        self._config, self._weights = config, {name: tensor.to(device) for name, tensor in weights.items()}
+        self._weights = {name: tensor.to(device) for name, tensor in weights.items()}
         rest = range(config.num_quantizers - 1)
         self._books = [self._book("first", 0), *(self._book("rest", number) for number in rest)]
-        layers = [self._conv("pre_conv"), self._transformer("pre_transformer")]
+        layers = [self._conv("pre_conv"), self._transformer("pre_transformer", config, device)]
         for stage, ratio in enumerate(config.upsampling_ratios):
             layers += [self._transposed(f"upsample.{stage}.0", ratio), self._convnext(f"upsample.{stage}.1")]
         layers.append(self._conv("decoder.0"))
@@ -69,7 +60,8 @@ class Decoder:
             layers += [self._snake(f"{block}.0"), self._transposed(f"{block}.1", rate)]
             layers += [self._residual(f"{block}.{number}", dilation) for number, dilation in enumerate(_DILATIONS, 2)]
         last = len(config.upsample_rates) + 1
-        self._layers = _chain(*layers, self._snake(f"decoder.{last}"), self._conv(f"decoder.{last + 1}"))
+        self._layers = chain(*layers, self._snake(f"decoder.{last}"), self._conv(f"decoder.{last + 1}"))
+        del self._weights  # The transformer holds its own copies.
 
     def __call__(self, codes: torch.Tensor, state: State) -> torch.Tensor:
         """The samples of the next frames [frames, codebooks] of the sequence that `state` belongs to."""
@@ -111,7 +103,7 @@ class Decoder:
 
     def _residual(self, name: str, dilation: int) -> Layer:
         first = self._snake(f"{name}.act1"), self._conv(f"{name}.conv1", dilation)
-        inner = _chain(*first, self._snake(f"{name}.act2"), self._conv(f"{name}.conv2"))
+        inner = chain(*first, self._snake(f"{name}.act2"), self._conv(f"{name}.conv2"))
         return lambda x, state: inner(x, state).add_(x)
 
     def _convnext(self, name: str) -> Layer:
@@ -124,50 +116,13 @@ class Decoder:
 
         return run
 
-    def _norm(self, x: torch.Tensor, gain: torch.Tensor) -> torch.Tensor:
-        return functional.rms_norm(x, gain.shape, gain, self._config.rms_norm_eps)
-
-    def _attention(self, name: str) -> Layer:
-        """Over [steps, width]. Its KV cache holds only the window."""
-        config, (*projections, output) = self._config, self._read(name, *(f"{part}_proj.weight" for part in "qkvo"))
-        size, window = len(projections[0]) // config.num_attention_heads, config.sliding_window
-        frequencies = 1 / config.rope_theta ** (torch.arange(0, size, 2, device=output.device) / size)
-
-        def run(x: torch.Tensor, state: State) -> torch.Tensor:
-            query, key, value = ((x @ weight.T).unflatten(1, (-1, size)).transpose(0, 1) for weight in projections)
-            start, keys, values = state.get(name, (0, key[:, :0], value[:, :0]))
-            seen = torch.arange(start - keys.shape[1], start + len(x), device=x.device)
-            positions = seen[-len(x) :, None]
-            angles = positions * frequencies
-            cos, sin = angles.cos().repeat(1, 2), torch.cat([-angles.sin(), angles.sin()], 1)
-            query, key = (part * cos + part.roll(size // 2, 2) * sin for part in (query, key))
-            keys, values = torch.cat([keys, key], 1), torch.cat([values, value], 1)
-            state[name] = start + len(x), keys[:, -window:], values[:, -window:]
-            mask = (seen <= positions) & (seen > positions - window)
-            attended = functional.scaled_dot_product_attention(query, keys, values, mask, enable_gqa=True)
-            return attended.transpose(0, 1).flatten(1) @ output.T
-
-        return run
-
-    def _block(self, name: str) -> Layer:
-        attention = self._attention(f"{name}.self_attn")
-        norms = self._read(name, "input_layernorm.weight", "post_attention_layernorm.weight")
-        scales = self._read(name, "self_attn_layer_scale.scale", "mlp_layer_scale.scale")
-        gate, up, down = self._read(f"{name}.mlp", "gate_proj.weight", "up_proj.weight", "down_proj.weight")
-
-        def run(x: torch.Tensor, state: State) -> torch.Tensor:
-            x = x + scales[0] * attention(self._norm(x, norms[0]), state)
-            inner = self._norm(x, norms[1])
-            return x + scales[1] * ((functional.silu(inner @ gate.T) * (inner @ up.T)) @ down.T)
-
-        return run
-
-    def _transformer(self, name: str) -> Layer:
-        blocks = _chain(*(self._block(f"{name}.layers.{number}") for number in range(self._config.num_hidden_layers)))
+    def _transformer(self, name: str, config: DecoderConfig, device: torch.device) -> Layer:
+        blocks = Transformer(config, self._weights, name, device, llama=True)
         into, out = self._read(f"{name}.input_proj"), self._read(f"{name}.output_proj")
         [gain] = self._read(name, "norm.weight")
 
         def run(x: torch.Tensor, state: State) -> torch.Tensor:
-            return functional.linear(self._norm(blocks(functional.linear(x.T, *into), state), gain), *out).T
+            hidden = blocks(functional.linear(x.T, *into), state)
+            return functional.linear(functional.rms_norm(hidden, gain.shape, gain, config.norm_eps), *out).T
 
         return run
