@@ -1,3 +1,4 @@
+import logging.handlers
 from importlib.resources import files
 
 import numpy as np
@@ -30,7 +31,7 @@ def test_each_clip_is_heard_in_its_own_language(monkeypatch):
 
 
 @pytest.mark.pretrained
-def test_a_batch_is_heard_as_transformers_hears_each_clip():
+def test_a_batch_is_heard_as_transformers_hears_each_clip(monkeypatch):
     folder = files("vocable") / "demo_data" / "sentences" / "audio"
     clips = [soxr.resample(*soundfile.read(folder / f"0{n}.opus", dtype="float32"), 16000) for n in range(3)]
     processor = WhisperProcessor.from_pretrained("openai/whisper-tiny")
@@ -38,5 +39,9 @@ def test_a_batch_is_heard_as_transformers_hears_each_clip():
     features = (processor(np.pad(clip, 4000), sampling_rate=16000, return_tensors="pt") for clip in clips)
     expected = [processor.decode(whisper.generate(**one, language="en")[0]).strip() for one in features]
     assert "kettle" in expected[0]
+    warnings = logging.handlers.BufferingHandler(100)
+    monkeypatch.setattr(logging.getLogger("transformers"), "handlers", [warnings])
+    logging.Logger.warning_once.cache_clear()
     for language in ("en", None):
         assert Transcriber("openai/whisper-tiny", torch.device("cpu"), language).transcribe(clips, 16000) == expected
+    assert not [record.getMessage() for record in warnings.buffer]

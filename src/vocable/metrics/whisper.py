@@ -1,5 +1,6 @@
 """Hearing speech with a Whisper model."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,11 +22,18 @@ _BATCH = 8
 _NEAREST = {"fil": "tl", "jv": "jw", "yue": "zh"}
 
 
+def _is_about_our_call(record: logging.LogRecord) -> bool:
+    """Whisper's `generate` itself passes `suppress_tokens` in a way that transformers deprecates, in every call."""
+    message = record.getMessage()
+    return not ("`generation_config` together with" in message and "suppress_tokens" in message)
+
+
 class Transcriber:
     def __init__(self, name: str, device: torch.device, language: str | None = "en") -> None:
         """`name` is a hub id or a folder. With no `language`, Whisper guesses it for each clip."""
         from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
+        logging.getLogger("transformers.generation.utils").addFilter(_is_about_our_call)
         folder = hub.fetch_weights(name)
         in_cache = hub.revision_of(folder) is not None
         self._model = load_pretrained(WhisperForConditionalGeneration, folder, mapped=in_cache).to(device).eval()
