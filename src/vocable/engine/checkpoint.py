@@ -18,16 +18,15 @@ import torch
 from safetensors import safe_open
 from torch import nn
 
-from vocable.config import read_yaml
 from vocable.engine.optimizer import MOMENTS, moment_dtype
 from vocable.engine.parallel import frozen_mark, is_sharded, local_part
 from vocable.engine.soap import PRECONDITIONER
 from vocable.engine.step import Trainer
+from vocable.engine.upgrades import read_checkpoint_state
 from vocable.errors import UserError
-from vocable.files import checksum, commit, partial_path, read_metadata, remove, write_errors, write_metadata
+from vocable.files import checksum, commit, partial_path, remove, write_errors, write_metadata
 from vocable.nn.weights import write_tensors
 from vocable.ranks import Ranks
-from vocable.settings import metric_name
 
 STATE = "state.json"
 CONFIG = "config.yaml"
@@ -94,7 +93,7 @@ class Checkpoint:
 
     @classmethod
     def open(cls, folder: Path) -> "Checkpoint":
-        state = read_metadata(folder / STATE)
+        state = read_checkpoint_state(folder / STATE)
         if not {"files", "frozen", "scaler", "step", "stage", "progress"} <= state.keys():
             raise UserError(f"{folder / STATE} is damaged.")
         return cls(folder, state)
@@ -102,11 +101,6 @@ class Checkpoint:
     @property
     def stage(self) -> str:
         return self.state["stage"]
-
-    def selected(self) -> str | None:
-        """The `train.select` that it was trained under."""
-        select = read_yaml(self.folder / CONFIG).get("train", {}).get("select")
-        return select and metric_name(select)
 
     def verify(self) -> None:
         for name, crc in self.state["files"].items():

@@ -16,7 +16,7 @@ from vocable.engine.batch_plan import Position, Step
 from vocable.engine.budget import evaluation_interval
 from vocable.engine.checkpoint import Checkpoint, save_checkpoint
 from vocable.engine.divergence import LossWatch, not_finite
-from vocable.engine.evaluation import Best, evaluate, metrics_of, watched_metric
+from vocable.engine.evaluation import Best, evaluate, watched_metric
 from vocable.engine.optimizer import learning_rate
 from vocable.engine.run.folder import RunFolder, add_missing
 from vocable.engine.run.pushing import Pusher
@@ -58,14 +58,16 @@ class StageLoop:
         self.trainer, self.session, self.steps = trainer, session, steps
         self.stage, self.config = trainer.stage, trainer.config
         self.position = Position(self.config.skip_steps)
-        self.best, self.metric = Best(), watched_metric(self.stage, self.config)
+        self.best = Best()
+        self.metric = watched_metric(self.stage, self.config)
         self.scores: dict[str, float] = {}
         self.loss: float | None = None
         self.warmup = self.config.warmup_steps
         self.watch = LossWatch()
         self._scored = "sample" if self.stage.valid is None else "valid"
         self.saved: int | None = None
-        self.gave_up, self._start = False, start
+        self.gave_up = False
+        self._start = start
         if start:
             self._restore(start)
             self.gave_up = self._out_of_patience() and steps <= start.state["progress"]["steps"]
@@ -74,20 +76,17 @@ class StageLoop:
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         self.trainer.ranks.each(lambda: checkpoint.load(self.trainer))
-        state, self.saved = checkpoint.state["progress"], checkpoint.state["step"]
-        self.position, self.best = Position(**state["position"]), Best(**state["best"])
+        self.saved = checkpoint.state["step"]
+        state = checkpoint.state["progress"]
+        self.position = Position(**state["position"])
+        self.best = Best(**state["best"])
+        self.watch = LossWatch(**state["watch"])
         self.scores, self.loss, self.warmup = state["scores"], state["loss"], state["warmup"]
-        self.watch = (
-            LossWatch(**state["watch"]) if "watch" in state else LossWatch(None, good_steps=[checkpoint.state["step"]])
-        )
 
     def _reselect(self, start: Checkpoint) -> None:
         """If the run watched another metric until now."""
-        run, was = self.session.run, start.state["progress"].get("metric") or start.selected()
-        if "metric" not in start.state["progress"] and was not in metrics_of(self.stage):
-            was = "loss"
-        if was != self.metric:
-            self.best = best_of_kept(self.trainer, run, self.metric)
+        if start.state["progress"]["metric"] != self.metric:
+            self.best = best_of_kept(self.trainer, self.session.run, self.metric)
             self.trainer.ranks.each(lambda: start.load(self.trainer))
 
     def _out_of_patience(self) -> bool:
@@ -104,7 +103,8 @@ class StageLoop:
         """Log the steps taken since the last reading. Returns whether a rank asked to stop, and a status line."""
         results = torch.stack([result for _, _, result in self._pending]).tolist()
         rate = sum(positions for _, positions, _ in self._pending) / (time.perf_counter() - self._read_at)
-        count, lines, failure = len(self.stage.terms), [], None
+        count = len(self.stage.terms)
+        lines, failure = [], None
         for (line, _, _), result in zip(self._pending, results, strict=True):
             losses, norm = means(self.stage, result[:count], result[count:-2]), result[-2]
             # With loss scaling, a gradient that overflows is ordinary: its step is skipped.
@@ -127,12 +127,14 @@ class StageLoop:
         return any(result[-1] for result in results), f"loss {self.loss:.3f}  {rate:,.0f} tokens/s"
 
     def _evaluate(self) -> None:
-        result, step = evaluate(self.trainer), self.session.step
+        step = self.session.step
+        result = evaluate(self.trainer)
         self.scores = dict(result.scores)
         if not math.isfinite(self.scores.get("loss", 0.0)):
             raise not_finite(step)
         if self.position.step > self.config.skip_steps:
-            value, maximize = self.scores.get(self.metric), self.metric in self.stage.maximized
+            value = self.scores.get(self.metric)
+            maximize = self.metric in self.stage.maximized
             if value is None and self.metric == self.config.selected:
                 warn(f"Step {step} has no {self.metric}, so train.select cannot judge it.")
             if value is not None and self.watch.is_worse:
@@ -262,7 +264,7 @@ class StageLoop:
                     return False
         return True
 
-    def _sound(self, step: int) -> Checkpoint:
+    def _valid_checkpoint(self, step: int) -> Checkpoint:
         def verified() -> Checkpoint:
             checkpoint = Checkpoint.open(self.session.run.checkpoint_path(step))
             checkpoint.verify()
@@ -275,14 +277,14 @@ class StageLoop:
         if not self.watch.good_steps:
             return False
         try:
-            checkpoint = self._sound(self.watch.good_steps[-1])
+            checkpoint = self._valid_checkpoint(self.watch.good_steps[-1])
         except UserError as error:
             warn(f"The last good checkpoint cannot be used. {error}")
             return False
         best = self.best
         self._restore(checkpoint)
         self.gave_up = False
-        if checkpoint.state["progress"].get("metric") != self.metric:
+        if checkpoint.state["progress"]["metric"] != self.metric:
             self.best = best
         return True
 
@@ -292,7 +294,7 @@ class StageLoop:
         if self.config.select is None or best is None or best == self.saved:
             return self.saved
         try:
-            checkpoint = self._sound(best)
+            checkpoint = self._valid_checkpoint(best)
         except UserError as error:
             warn(f"The best checkpoint cannot be used, so the model has the last weights. {error}")
             return self.saved

@@ -60,7 +60,8 @@ def _budgets(
 ) -> dict[str, int]:
     budgets = stage_steps(stages, config, earlier, ranks)
     for stage in stages:
-        if budgets[stage.name] < (taken := _taken(point.starts.get(stage.name))):
+        taken = _taken(point.starts.get(stage.name))
+        if budgets[stage.name] < taken:
             raise UserError(
                 f"The run has already taken {taken} steps, more than the {budgets[stage.name]} now asked for. "
                 "Raise the budget, pick an earlier checkpoint with --resume, or choose another --out."
@@ -68,7 +69,8 @@ def _budgets(
         plan_of(stage, config).check_mix(budgets[stage.name])
     if config.skip_steps and len(stages) > 1:
         raise UserError("train.skip_steps is for a run of one stage. Train the stages apart, or leave it out.")
-    if config.skip_steps >= (budget := sum(budgets.values())):
+    budget = sum(budgets.values())
+    if config.skip_steps >= budget:
         raise UserError(
             f"model.base has already taken {config.skip_steps} steps, and the budget is {budget}. "
             "Raise that, or set train.skip_steps=0 to start the schedule again."
@@ -76,19 +78,12 @@ def _budgets(
     return budgets
 
 
-def _is_done(
-    result: Mapping[str, Any] | None,
-    start: Checkpoint | None,
-    budget: int,
-    config: TrainConfig,
-    earlier: TrainConfig | None,
-) -> bool:
+def _is_done(result: Mapping[str, Any] | None, start: Checkpoint | None, budget: int, config: TrainConfig) -> bool:
     """Whether the run's model has what this command asks of a stage."""
     if not result or (start and result["checkpoint"] != start.state["step"]):
         return False
-    selected = result["select"] if "select" in result else start.selected() if start else (earlier or config).selected
     gave_up = result["stopped_early"] and config.patience is not None
-    return selected == config.selected and budget <= (result["budget"] if gave_up else result["steps"])
+    return result["select"] == config.selected and budget <= (result["budget"] if gave_up else result["steps"])
 
 
 def _check_can_resume(
@@ -130,26 +125,29 @@ def fit(
     """
     check_selection(stages, config)
     point, record, has_model = ranks.first(lambda: (ResumePoint.find(run, resume), run.record(), run.has_model()))
-    starts, results = point.starts, dict(record["stages"]) if has_model and resume is None else {}
+    starts = point.starts
+    results = dict(record["stages"]) if has_model and resume is None else {}
     for stage in stages:
         if stage.name in starts:
             _check_data(stage, starts[stage.name].state["data"], starts[stage.name].folder)
-        elif stage.name in results and "data" in record:
+        elif stage.name in results and stage.name in record["data"]:
             _check_data(stage, record["data"][stage.name], run.path)
-        elif stage.name in results:  # Of the first release, which kept fingerprints in checkpoints alone.
+        elif stage.name in results:  # Its fingerprints were only in its checkpoints.
             if ranks.first(run.store_has_changed):
                 raise _changed_data(["its records"], run.path)
             warn(f"{run.path} has no checkpoint left, so it is not certain that it was trained with this very data.")
-    budgets, several = _budgets(stages, config, earlier, point, ranks), len(stages) > 1
+    budgets = _budgets(stages, config, earlier, point, ranks)
+    several = len(stages) > 1
     config = config.model_copy(update={"steps": sum(budgets.values()), "stage_steps": budgets if several else None})
     left = [
         stage
         for stage in stages
-        if not _is_done(results.get(stage.name), starts.get(stage.name), budgets[stage.name], config, earlier)
+        if not _is_done(results.get(stage.name), starts.get(stage.name), budgets[stage.name], config)
     ]
     step = sum(_taken(starts[name]) if name in starts else results.get(name, {}).get("steps", 0) for name in budgets)
     _check_can_resume(left, results, point, step, run)
-    text, finished = render(config), True
+    text = render(config)
+    finished = True
 
     def begin() -> None:
         run.begin()

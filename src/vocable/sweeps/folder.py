@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from vocable.config import flatten, plain
-from vocable.console import note, progress
+from vocable.console import note
 from vocable.corpus.content import content_hash
 from vocable.corpus.readers import read_speech
 from vocable.corpus.readers.source import Reading
@@ -28,11 +28,11 @@ from vocable.data.problems import Untranscribed
 from vocable.data.records import Record
 from vocable.engine.run.folder import RUN_FILE
 from vocable.errors import UserError
-from vocable.files import checksum, locked, read_metadata, write_metadata
+from vocable.files import locked, read_metadata, write_metadata
 from vocable.models import MODEL_FILE
 from vocable.reporting.sweep import SWEEP_FILES
 from vocable.settings import Settings
-from vocable.training.moved_inputs import content_digest
+from vocable.training.moved_inputs import content_digest, files_digest
 
 SWEEP_FILE, ASKED_FILE, TEST_FILE = "sweep.json", "asked.json", "test.json"
 
@@ -52,12 +52,8 @@ def _digest(path: Path) -> str:
     """Return a digest of the files that a reader of data would find, through links too."""
     if path.is_file() or any((path / name).exists() for name in _OURS):
         return content_digest(path)
-    files, sums = sorted(folder / name for folder, names in walk(path) for name in names), []
-    with progress(f"Reading {path}", None) as update:
-        for file in filter(Path.is_file, files):
-            sums.append((file.relative_to(path).as_posix(), checksum(file)))
-            update(len(sums))
-    return hashlib.sha256(repr(sums).encode()).hexdigest()[:16]
+    files = sorted(folder / name for folder, names in walk(path) for name in names)
+    return files_digest(path, [file.relative_to(path) for file in files if file.is_file()])
 
 
 def _audio_digest(data: str, config: SpeechDataConfig) -> str | None:

@@ -90,7 +90,7 @@ class _Member:
         self.failure: Mapping[str, Any] = {}
 
     def _is_trained(self) -> bool:
-        return self.run.exists() and self.run.record().get("finished", False) and self.run.has_model()
+        return self.run.exists() and self.run.record()["finished"] and self.run.has_model()
 
     def _test_inputs(self) -> Any:
         steps = [[stage["steps"], stage["model_step"]] for stage in self.run.record()["stages"].values()]

@@ -2,16 +2,17 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from vocable.config import read_yaml
-from vocable.console import note_once
-from vocable.engine.run.folder import RUN_FILE, RunFolder, files_in
+from vocable.console import note_once, progress
+from vocable.engine.run.folder import RunFolder, files_in
+from vocable.engine.upgrades import read_checkpoint_state
 from vocable.errors import UserError
-from vocable.files import checksum, read_metadata
+from vocable.files import checksum
 from vocable.models import MODEL_FILE, is_checkpoint, model_folder
 
 _WEIGHTS = ((".safetensors",), (".bin", ".pt", ".pyt"))
@@ -20,6 +21,16 @@ _WEIGHTS = ((".safetensors",), (".bin", ".pt", ".pyt"))
 def is_local(name: object) -> bool:
     """Settings hold the absolute path of whatever is on this machine."""
     return isinstance(name, str) and os.path.isabs(name) and os.path.exists(name)
+
+
+def files_digest(folder: Path, names: Iterable[Path]) -> str:
+    """Return a digest of these files of `folder`, by their names and their contents."""
+    sums = []
+    with progress(f"Reading {folder}", None) as update:
+        for name in names:
+            sums.append((name.as_posix(), checksum(folder / name)))
+            update(len(sums))
+    return hashlib.sha256(repr(sums).encode()).hexdigest()[:16]
 
 
 def content_digest(path: Path) -> str:
@@ -31,16 +42,13 @@ def content_digest(path: Path) -> str:
     names = [name for name in files_in(path) if not any(part.startswith(".") for part in name.parts)]
     on_top = names if (path / MODEL_FILE).is_file() else [name for name in names if len(name.parts) == 1]
     choices = ([name for name in among if name.suffix in kinds] for among in (on_top, names) for kinds in _WEIGHTS)
-    sums = [(name.as_posix(), checksum(path / name)) for name in next(filter(None, choices), names)]
-    return hashlib.sha256(repr(sums).encode()).hexdigest()[:16]
+    return files_digest(path, next(filter(None, choices), names))
 
 
 def origin_of(folder: Path) -> dict[str, Any]:
-    """Return the origin of a run or a checkpoint.
-
-    That is `run`, where the run lay, and `base`, the digest of a local base model.
-    """
-    return read_metadata(folder / ("state.json" if is_checkpoint(folder) else RUN_FILE)).get("origin", {})
+    """Return the origin of a run or a checkpoint, as `read_run_record` describes it."""
+    state = read_checkpoint_state(folder / "state.json") if is_checkpoint(folder) else RunFolder(folder).record()
+    return state["origin"]
 
 
 def follow_move(value: Any, folder: Path) -> Any:
@@ -55,7 +63,7 @@ def follow_move(value: Any, folder: Path) -> Any:
             return [follow(inner) for inner in item]
         if isinstance(item, str) and os.path.isabs(item) and not os.path.exists(item):
             with suppress(ValueError):  # Another drive.
-                # The first release did not record the run's place. Its checkpoints refuse other data or another base.
+                # With no recorded place, look beside the run. Its checkpoints refuse other data or another base.
                 way = os.path.relpath(item, then) if then else os.path.join(os.pardir, os.path.basename(item))
                 if os.path.exists(moved := os.path.normpath(now / way)):
                     note_once(f"{item} is gone, so {moved} is taken for it.")

@@ -9,9 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from vocable import hub
 from vocable.console import note
 from vocable.data.locate import AUDIO_SUFFIXES, local_data, walk
 from vocable.data.undo import Snapshot
+from vocable.engine.upgrades import read_run_record
 from vocable.errors import UserError
 from vocable.files import (
     PARTIAL,
@@ -28,7 +30,7 @@ from vocable.files import (
     write_metadata,
 )
 from vocable.models import write_checksums
-from vocable.reporting import REPORT_FILE, upgraded_record
+from vocable.reporting import REPORT_FILE
 
 RUN_FILE = "run.json"
 _OUR_FILES = (RUN_FILE, "config.yaml", "metrics.jsonl", "stages.json", "loss.csv", "epoch.csv", REPORT_FILE)
@@ -42,7 +44,7 @@ def _is_filled(path: Path) -> bool:
 
 def files_in(folder: Path) -> list[Path]:
     """At any depth, relative to `folder`."""
-    return sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return sorted(map(Path, hub.files_of(folder)))
 
 
 def add_missing(source: Path, target: Path) -> None:
@@ -101,7 +103,8 @@ class RunFolder:
         if os.path.isfile(self.path):
             raise UserError(f"{self.path} is a file. --out takes a folder.")
         with locked(self.path, f"Another process is training in {self.path}. Stop it, or choose another --out."):
-            if is_new := not self.exists():
+            is_new = not self.exists()
+            if is_new:
                 self._check_unused(data)
                 write_metadata(self.path / RUN_FILE, {"stages": {}})
             with write_errors(self.model):
@@ -142,14 +145,7 @@ class RunFolder:
                     (self.path / name).resolve().mkdir(parents=True, exist_ok=True)
 
     def record(self) -> dict[str, Any]:
-        """Return run.json. `data` and `origin` are not in those of the first release.
-
-        stages    for each stage that has ended, how it did
-        finished  whether the model is that of the whole budget
-        data      for each stage, the fingerprints of its sources
-        origin    where the run lay, and the digest of its base model
-        """
-        return upgraded_record(read_metadata(self.path / RUN_FILE))
+        return read_run_record(self.path / RUN_FILE)
 
     def update_record(self, **changes: Any) -> None:
         write_metadata(self.path / RUN_FILE, {**read_metadata(self.path / RUN_FILE), **changes})
