@@ -42,7 +42,7 @@ CONVERSATIONS = [
         "messages": [message(12, "It's 4,", "c.wav", "über alles."), message(0, "Tea?"), message(1, "Sí.", "b.wav")],
         "training_mask": [False, True, True],
     },
-    {"messages": [message(1, "d.wav"), message(0, "Tea?", "a.wav"), message(1, "c.wav")]},
+    {"messages": [message(1, "d.wav"), message(0, "Tea?", "a.wav")], "training_mask": [False, True]},
 ]
 
 
@@ -97,9 +97,6 @@ def write_model(train, folder):
     model = train.CSMModel(config)
     for tensor in model.parameters():
         tensor.normal_(mean=float(tensor.ndim == 1), std=0.25)
-    # It would draw codes that Mimi lacks, which Vocable never does.
-    model.codebook0_head.weight[CODES:] = 0
-    model.audio_head[..., CODES:] = 0
     model.bfloat16().save_pretrained(folder)
 
 

@@ -11,6 +11,7 @@ from tests.recipes.csm import published_models as models
 from tests.support.commands import assert_same_run, curve
 from tests.support.migration import assert_has, idle_keys, saved_steps
 from tests.support.speech import read_jsonl, write_jsonl
+from vocable.corpus.prepared import SpeechCorpus
 
 
 def write_conversations(path, tones, count):
@@ -125,3 +126,16 @@ def test_an_address_is_found_in_the_audio_cache(train, tones):
     Path("a.jsonl").write_text(text)
     train("csm --train_file a.jsonl --audio_cache_dir cache --out run preset=tiny codebooks=2 samples=0 --max_steps 1")
     assert len(curve(Path("run"))) == 1
+
+
+def test_a_message_of_audio_alone_is_context(train, cli, tones):
+    rows = list(map(json.loads, write_conversations("a.jsonl", tones, 2).read_text().splitlines()))
+    del rows[0]["messages"][0]["content"][0]
+    write_jsonl(Path("a.jsonl"), rows)
+    line = "csm --train_file a.jsonl --eval_file a.jsonl --out run preset=tiny codebooks=2 --max_steps 1"
+    said = train(f"{line} samples=2 generate.max_seconds=0.1").err
+    assert said.count("a.jsonl:1: message 1 has no text") and "a.jsonl:2: message" not in said
+    assert [turn.target for record in SpeechCorpus(Path("run/store/train")) for turn in record.turns] == [0, 1, 1, 1]
+    del rows[0]["messages"][1]["content"][0]
+    outcome = cli("check", "csm", write_jsonl(Path("a.jsonl"), rows), "--json")
+    assert outcome.code == 2 and "message 1: the text is empty" in outcome.json["problems"][0]["message"]

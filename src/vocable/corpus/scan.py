@@ -59,7 +59,7 @@ def _scan_turn(turn: Turn, max_seconds: float, can_split: bool) -> tuple[tuple[S
         signs, seconds_of_sound = inspect_audio(samples, rate)
         warnings, sounding = warnings + [f"{clip} {warning}" for warning in signs], sounding + seconds_of_sound
         clips.append(ScannedClip(replace(clip, data=None), content_hash(clip), length, rate, levels_of(samples, rate)))
-    if sounding and (warning := speaking_rate_warning(turn.text, seconds, sounding)):
+    if sounding and turn.text and (warning := speaking_rate_warning(turn.text, seconds, sounding)):
         warnings.append(warning)
     return tuple(clips), warnings
 
@@ -103,10 +103,14 @@ def _scan_item(item: Record | Problem, max_seconds: float) -> list[Scanned]:
         return [_problem("error", item.where, str(error))]
     clips = tuple(scanned_clip for scanned_clip, _ in results)
     turns = (
-        replace(turn, clips=tuple(clip.clip for clip in scanned_clip))
+        replace(turn, clips=tuple(clip.clip for clip in scanned_clip), target=turn.target and bool(turn.text))
         for turn, scanned_clip in zip(item.turns, clips, strict=True)
     )
     warnings = [_problem("warning", item.where, warning) for _, clip_warnings in results for warning in clip_warnings]
+    for number, turn in enumerate(item.turns, 1):
+        if turn.target and not turn.text:
+            fault = f"message {number} has no text, so its audio is context, and is not learnt."
+            warnings.append(_problem("warning", item.where, f"{fault} Give its transcript, or a false training_mask."))
     return [ScannedRecord(Record(item.where, tuple(turns)), clips), *warnings]
 
 

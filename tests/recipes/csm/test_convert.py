@@ -24,9 +24,9 @@ def edit_weights(folder, change):
     save_file(tensors, folder / "model.safetensors")
 
 
-@pytest.mark.parametrize("write", WRITERS)
+@pytest.mark.parametrize("write", [models.write_transformers_layout, models.write_sesame_layout])
 @torch.no_grad()
-def test_each_layout_loads_to_transformers_logits(reference, tmp_path, write):
+def test_transformers_and_sesames_layouts_load_to_transformers_logits(reference, tmp_path, write):
     model, row = (
         ModelFolder(str(write(reference, tmp_path))).load_model(),
         models.conversation(0, (6, False), (40, True)),

@@ -20,8 +20,6 @@ from vocable.tts.depth import join
 
 pytestmark = pytest.mark.models
 
-WRITERS = {"sesame": models.write_sesame_layout, "csm-hf": models.write_csm_hf_layout}
-
 
 @pytest.fixture(scope="module")
 def adapted(published, tones, tmp_path_factory):
@@ -32,15 +30,11 @@ def adapted(published, tones, tmp_path_factory):
     return run
 
 
-@pytest.mark.parametrize("format", WRITERS)
-def test_an_export_has_the_published_names_and_row_order(format, reference, published, tmp_path):
-    vocable.export(published, out=tmp_path / "ours", format=format)
-    ours, theirs = tmp_path / "ours", WRITERS[format](reference, tmp_path / "theirs")
+def test_a_sesame_export_has_the_published_names_and_row_order(reference, published, tmp_path):
+    vocable.export(published, out=tmp_path / "ours", format="sesame")
+    ours, theirs = tmp_path / "ours", models.write_sesame_layout(reference, tmp_path / "theirs")
     torch.testing.assert_close(*(load_file(path / "model.safetensors") for path in (ours, theirs)), rtol=0, atol=0)
-    config = json.loads((ours / "config.json").read_text())
-    assert config.items() >= models.SIZES.items()
-    if format == "csm-hf":  # It runs on transformers 4.
-        assert config["decoder_config"].items() >= {"rope_theta": 500000, "rope_scaling": models.SCALING}.items()
+    assert json.loads((ours / "config.json").read_text()).items() >= models.SIZES.items()
 
 
 def test_csm_1b_gets_sesames_own_flavors_however_its_rope_is_stated(tmp_path):
@@ -91,7 +85,7 @@ def test_transformers_continues_a_conversation_with_fewer_codebooks_than_mimi(mi
     assert theirs[0].tolist() == ours.tolist()
 
 
-@pytest.mark.parametrize("format", ["transformers", *WRITERS])
+@pytest.mark.parametrize("format", ["transformers", "sesame", "csm-hf"])
 def test_vocable_opens_an_export_with_its_speakers_and_codec(format, speech_runs, tmp_path, cli):
     run = speech_runs("csm")
     outcome = cli("export", run, "--format", format, "--out", tmp_path, "--json")
@@ -104,15 +98,16 @@ def test_vocable_opens_an_export_with_its_speakers_and_codec(format, speech_runs
 
 
 def test_an_adapter_needs_its_own_base_in_transformers_layout(adapted, reference, tmp_path, monkeypatch):
+    sesame = models.write_sesame_layout(reference, tmp_path / "a")
     with pytest.raises(UserError, match="needs the base in transformers' layout"):
-        vocable.export(adapted, out=tmp_path / "out", adapter=True, base=WRITERS["sesame"](reference, tmp_path / "a"))
+        vocable.export(adapted, out=tmp_path / "out", adapter=True, base=sesame)
     vocable.export(adapted, out=tmp_path / "merged")
     with pytest.raises(UserError, match="not the weights that it was trained on"):
         vocable.export(adapted, out=tmp_path / "out", adapter=True, base=tmp_path / "merged")
     assert not (tmp_path / "out").exists()
     reference.codec_model.save_pretrained(tmp_path / "mimi")
     monkeypatch.setattr("vocable.speech.codecs.mimi.MimiCodec.default_source", str(tmp_path / "mimi"))
-    vocable.export(tmp_path / "a", out=tmp_path / "b")
+    vocable.export(sesame, out=tmp_path / "b")
     assert vocable.export(adapted, out=tmp_path / "out", adapter=True, base=tmp_path / "b")["logit_difference"] < 1e-4
 
 

@@ -196,6 +196,9 @@ def single_turn(
     return Untranscribed("error", where, f"{cause}, or set data.transcribe=openai/whisper-base.", record)
 
 
+_NO_TEXT = 'the text is empty. Give the transcript in an item of type "text".'
+
+
 def _conversation(row: Mapping[str, Any], roles: Roles, finder: AudioFinder) -> tuple[Turn, ...]:
     messages, mask = value_of(row, roles, "messages"), value_of(row, roles, "training_mask")
     if not isinstance(messages, list) or not messages or not all(isinstance(item, dict) for item in messages):
@@ -216,6 +219,9 @@ def _conversation(row: Mapping[str, Any], roles: Roles, finder: AudioFinder) -> 
         numbered = re.fullmatch(r".*_([0-9]+)", role)
         speaker = numbered[1] if numbered else role
         turns.append(Turn(speaker, text, clips, flag in ("true", "1"), instructions, language or None))
+    learnt = {index: turn.text for index, turn in enumerate(turns, 1) if turn.target and turn.clips}
+    if learnt and not any(learnt.values()):
+        raise UserError(f"message {min(learnt)}: {_NO_TEXT}")
     return tuple(turns)
 
 
@@ -235,8 +241,8 @@ def _content(content: Any, finder: AudioFinder) -> tuple[str, tuple[Clip, ...]]:
             clips.append(clip_of(source, item, roles_of(tuple(item), ColumnsConfig()), finder, conversation=True))
         else:
             raise UserError('"content" should be a list of items whose "type" is "text" or "audio".')
-    if not any(texts):
-        raise UserError('the text is empty. Give the transcript in an item of type "text".')
+    if not any(texts) and not clips:
+        raise UserError(_NO_TEXT)
     return " ".join(filter(None, texts)), tuple(clips)
 
 

@@ -64,7 +64,7 @@ def compare_with_whisper(records: ScannedRecords, model: str, language: str | No
                 (item.record.where, turn, clips)
                 for item in chunk
                 for turn, clips in zip(item.record.turns, item.clips, strict=True)
-                if clips
+                if clips and turn.text
             ]
             texts = iter(asr.hear([(clip, turn.language) for _, turn, clips in turns for clip in clips]))
             for where, turn, clips in turns:

@@ -6,15 +6,20 @@ from vocable.tts.depth import Positions, join
 from vocable.tts.rows import ConversationRows
 
 
+def _text(turn: StoredTurn) -> str | None:
+    """A turn that is learnt keeps its markers, as its first frame needs a position before it."""
+    return turn.text if turn.text or turn.target else None
+
+
 class CsmRows(ConversationRows):
     def __init__(self, corpus: SpeechCorpus, layout: Layout, limit: int) -> None:
         def lengths(turns: list[StoredTurn]) -> list[int]:
-            return layout.lengths([(turn.speaker, turn.text, turn.frames) for turn in turns])
+            return layout.lengths([(turn.speaker, _text(turn), turn.frames) for turn in turns])
 
         super().__init__(corpus, lengths, limit, trim=True)
         self._layout = layout
 
     def __getitem__(self, row: int) -> Positions:
         return join(
-            [self._layout.turn(turn.speaker, turn.text, codes, trained) for turn, codes, trained in self.turns(row)]
+            [self._layout.turn(turn.speaker, _text(turn), codes, trained) for turn, codes, trained in self.turns(row)]
         )

@@ -39,7 +39,10 @@ def with_speakers(known: Mapping[str, int], names: Iterable[str]) -> dict[str, i
 
 @dataclass(frozen=True)
 class Layout:
-    """A turn is BOS, the tokens of `[speaker id]text`, EOS, its frames, then an end frame of zeros."""
+    """A turn is BOS, the tokens of `[speaker id]text`, EOS, its frames, then an end frame of zeros.
+
+    As in csm-hf, a turn of context whose text is None is its frames and their end alone.
+    """
 
     tokenizer: Tokenizer
     speakers: Mapping[str, int]
@@ -53,17 +56,22 @@ class Layout:
     def _line(self, speaker: str, text: str) -> str:
         return f"[{self.speakers[speaker]}]{text}"
 
-    def lengths(self, turns: Sequence[tuple[str, str, int]]) -> list[int]:
+    def lengths(self, turns: Sequence[tuple[str, str | None, int]]) -> list[int]:
         """The positions that each (speaker, text, frames) takes."""
-        lines = [self._line(speaker, text) for speaker, text, _ in turns]
+        lines = [self._line(speaker, text or "") for speaker, text, _ in turns]
         encodings = self.tokenizer.encode_batch_fast(lines, add_special_tokens=False)
-        return [len(tokens) + 2 + turn[2] + bool(turn[2]) for tokens, turn in zip(encodings, turns, strict=True)]
+        return [
+            (0 if text is None else len(tokens) + 2) + frames + bool(frames)
+            for tokens, (_, text, frames) in zip(encodings, turns, strict=True)
+        ]
 
-    def turn(self, speaker: str, text: str, codes: np.ndarray | None = None, target: bool = False) -> Positions:
+    def turn(self, speaker: str, text: str | None, codes: np.ndarray | None = None, target: bool = False) -> Positions:
         """Without `codes`, only the text: a prompt, or a turn that has no audio."""
-        words = self.tokenizer.encode(self._line(speaker, text), add_special_tokens=False).ids
-        begin, end = map(self.tokenizer.token_to_id, text_markers(self.tokenizer))
-        tokens: list[Any] = [begin, *words, end]
+        tokens: list[Any] = []
+        if text is not None:
+            words = self.tokenizer.encode(self._line(speaker, text), add_special_tokens=False).ids
+            begin, end = map(self.tokenizer.token_to_id, text_markers(self.tokenizer))
+            tokens = [begin, *words, end]
         frames = 0 if codes is None else len(codes)
         size = len(tokens) + frames + bool(frames)
         text_ids, all_codes = np.zeros(size, np.int64), np.zeros((size, self.codebooks), np.int64)
