@@ -1,4 +1,4 @@
-"""Typed settings: merging the layers (defaults, preset, file, command line) and checking the result."""
+"""Typed settings: merging the defaults with their overrides (preset, file, command line), and checking the result."""
 
 import difflib
 import json
@@ -58,7 +58,8 @@ class _Loader(yaml.CSafeLoader):
         """Refuses a key that is set twice. Merged keys may be overridden, and each is kept once."""
         seen = set()
         for key, _ in node.value:
-            if (name := plain(key.value) if isinstance(key, yaml.ScalarNode) else key) in seen:
+            name = plain(key.value) if isinstance(key, yaml.ScalarNode) else key
+            if name in seen:
                 raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
             seen.add(name)
         super().flatten_mapping(node)
@@ -91,9 +92,11 @@ def _assignments(lines: Iterable[tuple[int, str]], path: Path) -> Overrides:
     settings: Overrides = {}
     names = set()
     for number, line in lines:
-        if not (assignment := _ASSIGNMENT.match(line)):
+        assignment = _ASSIGNMENT.match(line)
+        if not assignment:
             raise UserError(f"{path}:{number}: expected key = value, as on the first line. Write train.lr = 3e-4, say.")
-        key, value = assignment[1], assignment[2].strip()
+        key = assignment[1]
+        value = assignment[2].strip()
         if plain(key) in names:
             raise UserError(f"{path}:{number}: {key} is set twice. Remove one of the lines.")
         names.add(plain(key))
@@ -134,7 +137,7 @@ def read_assignment(argument: str) -> tuple[str, Any]:
 
 
 def parse_assignments(arguments: Iterable[str]) -> Overrides:
-    """Command-line `key=value` words as a layer."""
+    """Command-line `key=value` words as overrides."""
     return nest(dict(map(read_assignment, arguments)))
 
 
@@ -151,17 +154,17 @@ def nest(settings: Mapping[Any, Any], where: str = "settings") -> Overrides:
             return [expand(item, depth + 1) for item in value]
         if not isinstance(value, Mapping):
             return str(value) if isinstance(value, Path) else value
-        layer: Overrides = {}
+        overrides: Overrides = {}
         for key, item in value.items():
             head, dot, rest = str(key).partition(".")
-            _merge_into(layer, {head: expand({rest: item} if dot else item, depth + 1)})
-        return layer
+            _merge_into(overrides, {head: expand({rest: item} if dot else item, depth + 1)})
+        return overrides
 
     return expand(settings, 0)
 
 
-def _merge_into(target: Overrides, layer: Mapping[str, Any]) -> None:
-    for key, value in layer.items():
+def _merge_into(target: Overrides, overrides: Mapping[str, Any]) -> None:
+    for key, value in overrides.items():
         if isinstance(value, Mapping):
             if not isinstance(target.get(key), dict):
                 target[key] = {}
@@ -170,18 +173,18 @@ def _merge_into(target: Overrides, layer: Mapping[str, Any]) -> None:
             target[key] = value
 
 
-def merge(*layers: Mapping[str, Any]) -> Overrides:
-    """Later layers win, key by key."""
+def merge(*sources: Mapping[str, Any]) -> Overrides:
+    """Later overrides win, key by key."""
     merged: Overrides = {}
-    for layer in layers:
-        _merge_into(merged, layer)
+    for overrides in sources:
+        _merge_into(merged, overrides)
     return merged
 
 
 def without_section(settings: Mapping[str, Any] | None, section: str) -> Overrides:
     """Where a command takes one section's keys, `generate.top_k=5` means `top_k=5`, as it does in training."""
-    layer = nest(settings or {})
-    return merge(layer.pop(section) if isinstance(layer.get(section), dict) else {}, layer)
+    overrides = nest(settings or {})
+    return merge(overrides.pop(section) if isinstance(overrides.get(section), dict) else {}, overrides)
 
 
 def _known_keys(kind: type[BaseModel], prefix: str = "") -> Iterator[str]:
@@ -201,7 +204,8 @@ def _nearest_keys(key: str, known: list[str]) -> list[str]:
         name for name in known if name.replace(".", "_") == whole.replace(".", "_") or name.endswith(f".{whole}")
     ]
     candidates = candidates or [name for name in known if name.rpartition(".")[2] == last]
-    if len(candidates) != 1 and (close := difflib.get_close_matches(whole, candidates or known, 1, 0.85)):
+    close = difflib.get_close_matches(whole, candidates or known, 1, 0.85)
+    if len(candidates) != 1 and close:
         return close
     ends = difflib.get_close_matches(last, {name.rpartition(".")[2] for name in known}, 1, 0.75)
     candidates = candidates or [name for name in known if name.rpartition(".")[2] in ends]
@@ -222,18 +226,19 @@ def respell(kind: Any, value: Any) -> Any:
         elif get_origin(option) is dict and isinstance(value, Mapping):
             return {key: respell(get_args(option)[1], item) for key, item in value.items()}
         elif isinstance(value, Mapping) and isinstance(option, type) and issubclass(option, BaseModel):
-            layer: Overrides = {}
+            overrides: Overrides = {}
             for key, item in value.items():
-                field = option.model_fields.get(name := plain(key))
-                _merge_into(layer, {name: respell(field.annotation, item)} if field else {key: item})
-            return layer
+                name = plain(key)
+                field = option.model_fields.get(name)
+                _merge_into(overrides, {name: respell(field.annotation, item)} if field else {key: item})
+            return overrides
     return value
 
 
-def validate(kind: type[C], layer: Mapping[str, Any]) -> C:
+def validate(kind: type[C], overrides: Mapping[str, Any]) -> C:
     """Build settings of `kind`, or name each key that is wrong."""
     try:
-        return kind.model_validate(respell(kind, layer))
+        return kind.model_validate(respell(kind, overrides))
     except ValidationError as error:
         lines = []
         for fault in error.errors():
@@ -265,10 +270,10 @@ def differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
         yield f"{key}: was {old}, now {new}"
 
 
-def flatten(layer: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(overrides: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings by their dotted keys."""
     flat: dict[str, Any] = {}
-    for key, value in layer.items():
+    for key, value in overrides.items():
         is_section = isinstance(value, Mapping) and value
         flat |= flatten(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
     return flat

@@ -150,7 +150,8 @@ def locked(folder: Path, refusal: str) -> Iterator[None]:
 
     folder = Path(os.path.realpath(folder))
     made = [path for path in (folder, *folder.parents) if not os.path.exists(path)]
-    if not (holder := made[-1].parent if made else folder).is_dir():
+    holder = made[-1].parent if made else folder
+    if not holder.is_dir():
         raise UserError(f"{holder} is a file, and a folder is needed there. Choose another --out.")
     lock = FileLock(folder / LOCK_FILE)
     with write_errors(folder):

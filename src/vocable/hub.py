@@ -151,7 +151,8 @@ def remove_paths(folder: Path) -> None:
     for path in folder.rglob("*.json"):
         if path.name != "tokenizer.json":
             text = path.read_bytes()
-            if (content := json.loads(text, object_hook=cleaned)) != json.loads(text):
+            content = json.loads(text, object_hook=cleaned)
+            if content != json.loads(text):
                 write_text(path, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
 
 
@@ -182,7 +183,10 @@ class Repository:
     def __init__(self, name: str, allow_public: bool, option: str) -> None:
         from huggingface_hub import HfApi
 
-        self.name, self._api, self._allow_public, self._option = name, HfApi(), allow_public, option
+        self.name = name
+        self._api = HfApi()
+        self._allow_public = allow_public
+        self._option = option
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

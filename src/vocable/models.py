@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Device = Literal["auto", "cpu", "cuda", "mps"]
 
 MODEL_FILE = "vocable.json"
-"""In every model folder that we write: `format_version`, `recipe`, and the recipe's token layout."""
+"""Every model folder that we write has it, with `format_version`, `recipe`, and the recipe's token layout."""
 CHECKSUMS_FILE = "checksums.json"
 """The CRC-32 of each file of weights in a model folder. The text files are left out, as users may edit them."""
 _WEIGHT_SUFFIXES = (".safetensors", ".onnx", ".data", ".npy", ".npz", ".bin")
@@ -227,7 +227,7 @@ class GenerateCall:
     folder: Path
     """It holds the model's metadata, and perhaps no weights yet."""
     options: Mapping[str, Any]
-    """Those of `OPTIONS` that the user set, and `play`."""
+    """The `OPTIONS` that the user set, and `play`."""
     seed: Any
     settings: Mapping[str, Any]
     out: str | None

@@ -61,6 +61,22 @@ def test_pieces_are_read_as_the_whole_text_is(hummer, voice, text, seed):
     np.testing.assert_allclose(silences(audio), silences(whole.audio), atol=0.015)
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<speak>One. Two. <break time="1s"/></speak>',
+        '<speak><s>One two</s><break time="400ms"/>\n<break time="600ms"/></speak>\n',
+        'One two!\n\n<break time="1s"/> ',
+        'One two <break time="1s"/>',
+    ],
+)
+def test_a_break_at_the_very_end_is_kept(voice, text, seed):
+    streamed = np.concatenate(list(voice.stream(in_pieces(text, seed))))
+    piped = vocable.generate("voice", text=in_pieces(text, seed), out=os.devnull)
+    assert [silences(audio)[-1] for audio in (streamed, piped.audio)] == pytest.approx([1, 1], abs=0.015)
+
+
 def test_a_sentence_is_spoken_before_the_next_piece_is_asked_for(hummer, voice):
     spoken = []
 

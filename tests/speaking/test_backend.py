@@ -19,6 +19,7 @@ from vocable.speaking.onnx_backend import AlignedSpeakConfig
 from vocable.recipes.aligned.recipe import AlignedRecipe
 from vocable.speaking.backend import END, Backend, Take, Word
 from vocable.speaking.retries import RetryingReading
+from vocable.speaking.scheduler import Scheduler
 
 
 class Hum(Backend[AlignedSpeakConfig]):
@@ -37,12 +38,14 @@ class Hum(Backend[AlignedSpeakConfig]):
 
 AlignedRecipe.backend = lambda self, name, device: Hum()
 RetryingReading.judge = None  # A model that always ends is never tried again.
+add, Scheduler.add = Scheduler.add, None  # Only the server shares it among requests.
 uvicorn.Server.run = lambda self, sockets: None  # The server has spoken by then, to warm up.
 
 voice = vocable.load("model")
 speech = voice.generate("One two. It is 3.")
 assert [word.text for word in speech.words] == ["One", "two.", "It", "is", "3."]
 assert np.array_equal(np.concatenate(list(voice.stream("One two. It is 3."))), speech.audio)
+Scheduler.add = add
 for arguments in (
     ["generate", "model", "--text", "One two.", "--out", "one.flac", "--subtitles", "one.srt"],
     ["generate", "model", "--requests", "list.txt", "--out", "takes"],

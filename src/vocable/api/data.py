@@ -22,15 +22,15 @@ def check(
     For speech, `manifest` gets the usable records, and `report` an HTML page of the doubtful clips.
     """
     definition, resolved = resolve_settings(recipe, nest(settings or {}))
-    wanted = getattr(resolved, "check", None)
+    check_config = getattr(resolved, "check", None)
     if report is not None:
-        if wanted is None:
+        if check_config is None:
             raise UserError("--report is for speech data. Leave it out.")
-        wanted = wanted.model_copy(update={"report": str(as_path(report))})
-        resolved = resolved.model_copy(update={"check": wanted})
+        check_config = check_config.model_copy(update={"report": str(as_path(report))})
+        resolved = resolved.model_copy(update={"check": check_config})
     path = data_path(data)
     result = definition.check(path, resolved, as_path(manifest) if manifest is not None else None)
-    if wanted and (wanted.quality or wanted.report) and "sample_rates" not in result:
+    if check_config and (check_config.quality or check_config.report) and "sample_rates" not in result:
         raise UserError(f"{path} holds no audio to listen to. Leave out check.quality and --report.")
     return result
 

@@ -33,7 +33,7 @@ _TOLERANCE = 1e-3
 
 @dataclass(frozen=True)
 class Options:
-    """Those of the command that decide what is written."""
+    """The command's options that decide what is written."""
 
     format: str | None
     dtype: str
@@ -88,7 +88,8 @@ def _holdings(folder: Path, options: Options) -> list[str]:
 def _card(
     exporter: Exporter, recipe: Recipe, name: str, results: Mapping[str, Any], made: Mapping[str, Any], folder: Path
 ) -> str:
-    target, difference = exporter.target, made["logit_difference"]
+    target = exporter.target
+    difference = made["logit_difference"]
     base = target.base if target.base and hub.public_base(target.base) not in (LOCAL_BASE, BUILTIN_BASE) else None
     if base is None and not target.adapter:
         base = published_base(folder)
@@ -123,7 +124,8 @@ def _write_and_compare(exporter: Exporter, folder: Path) -> float:
     target = exporter.target
     with torch.no_grad():
         expected = trained = exporter.logits()
-        if (dtype := getattr(torch, target.dtype)) != torch.float32:
+        dtype = getattr(torch, target.dtype)
+        if dtype != torch.float32:
             for parameter in exporter.model.parameters():
                 parameter.copy_(parameter.to(dtype))
             expected = exporter.logits()
@@ -133,7 +135,8 @@ def _write_and_compare(exporter: Exporter, folder: Path) -> float:
         gc.collect()
         note(f"Reloading the export with {exporter.reader}.")
         reloaded = exporter.reloaded_logits(folder)
-        fault, limit = (reloaded - expected).abs().max().item(), _TOLERANCE * max(expected.abs().max().item(), 1)
+        fault = (reloaded - expected).abs().max().item()
+        limit = _TOLERANCE * max(expected.abs().max().item(), 1)
         for name, dtype in (("bf16", torch.bfloat16), ("fp16", torch.float16)):
             if target.adapter and fault > limit:
                 note(f"Reloading it on the base rounded to {name}, as training on a GPU may have held that.")
@@ -213,14 +216,16 @@ def export_model(name: str, out: Path, options: Options, allow_public: bool) -> 
     options.check()
     if allow_public and options.push is None:
         raise UserError("--allow-public is for a push. Add --push OWNER/NAME, or leave it out.")
-    destination, fetched = ExportFolder(out), hub.fetch(name, ["*.json"])
+    destination = ExportFolder(out)
+    fetched = hub.fetch(name, ["*.json"])
     source = fetched if is_checkpoint(fetched) else model_folder(fetched)
     if destination.path.is_relative_to(source.resolve()):
         raise UserError(f"{out} is inside the model. Give --out a new or empty folder elsewhere.")
     repository = None if options.push is None else Repository(options.push, allow_public, "--allow-public")
     if repository is not None:
         repository.check()
-    with destination.claimed(origin := origin_digest(source, options)) as record:
+    origin = origin_digest(source, options)
+    with destination.claimed(origin) as record:
         if record is None:
             record = destination.finish(origin, _fill(destination, name, fetched, options))
         else:

@@ -20,7 +20,7 @@ _MAIN_SETTINGS = (
     *("model.base", "data.language", "data.phonemize", "data.script", "data.transcribe", "text.lexicon"),
     *("test_sentences", "train.minutes", "train.steps", "lora.rank", "train.device"),
 )
-"""Those that most users need, where a recipe has them."""
+"""The settings that most users need, where a recipe has them."""
 
 
 def _data_sets(data: Data | Sequence[Data] | None) -> list[str]:
@@ -75,7 +75,8 @@ def train(
     """
     from vocable.training.start import start_training
 
-    sets, held_out = _data_sets(data), _data_sets(valid)
+    sets = _data_sets(data)
+    held_out = _data_sets(valid)
     return start_training(_request(recipe, out, sets, held_out, settings or {}, nproc, resume, dry_run), nproc)
 
 
@@ -103,15 +104,19 @@ def sweep(
     from vocable.sweeps.grid import combinations, label
     from vocable.sweeps.running import TEST, Combination, Test, run_sweep
 
-    fixed, chosen = flatten(settings or {}), combinations(grid or {})
-    if twice := [key for key in chosen[0] if plain(key) in map(plain, fixed)]:
+    fixed = flatten(settings or {})
+    chosen = combinations(grid or {})
+    twice = [key for key in chosen[0] if plain(key) in map(plain, fixed)]
+    if twice:
         raise UserError(f"{twice[0]} is in both `grid` and `settings`. Leave one out.")
-    if varied := [key for key in chosen[0] if key.partition(".")[0] == TEST]:
+    varied = [key for key in chosen[0] if key.partition(".")[0] == TEST]
+    if varied:
         raise UserError(f"{varied[0]} has several values, and all runs are scored alike. Give one, or a list in [].")
     scoring = nest({key: fixed.pop(key) for key in list(fixed) if key.partition(".")[0] == TEST}).get(TEST, {})
     if not isinstance(scoring, dict) or (scoring and test is None):
         raise UserError(f"Settings that begin with `{TEST}.` are for scoring each model. Give its data with --test.")
-    sets, held_out = _data_sets(data), _data_sets(valid)
+    sets = _data_sets(data)
+    held_out = _data_sets(valid)
     runs = [
         Combination(
             {key: label(value) for key, value in values.items()},

@@ -39,24 +39,28 @@ class _Decoder(Protocol):
 
 class _Sndfile:
     def __init__(self, sound: soundfile.SoundFile, clip: Clip) -> None:
-        self._sound, self._clip = sound, clip
-        self.rate, self.length = sound.samplerate, sound.frames
+        self._sound = sound
+        self._clip = clip
+        self.rate = sound.samplerate
+        self.length = sound.frames
         if headers.is_cut_short(sound.extra_info):
             raise UserError(f"{clip} is cut short: it ends before its audio does. {_FIX}")
 
     def read(self, start: int, count: int | None) -> np.ndarray:
         if start:
             self._sound.seek(start)
-        wanted = self.length - start if count is None else min(count, self.length - start)
-        samples = self._sound.read(wanted, dtype="float32", always_2d=True)
-        if len(samples) < wanted * 0.99:
+        frames = self.length - start if count is None else min(count, self.length - start)
+        samples = self._sound.read(frames, dtype="float32", always_2d=True)
+        if len(samples) < frames * 0.99:
             raise UserError(f"{self._clip} is damaged or cut short. {_FIX}")
         return samples
 
 
 class _Decoded:
     def __init__(self, samples: np.ndarray, rate: int) -> None:
-        self._samples, self.rate, self.length = samples, rate, len(samples)
+        self._samples = samples
+        self.rate = rate
+        self.length = len(samples)
 
     def read(self, start: int, count: int | None) -> np.ndarray:
         return self._samples[start:][:count]
@@ -67,11 +71,11 @@ def _mp3(file: BinaryIO, head: bytes, clip: Clip) -> _Decoder:
 
     stated = headers.stated_mp3_frames(file, head)
     decoder: _Decoder
-    if clip.data is not None or (status := os.fstat(file.fileno())).st_size <= _SHORT_MP3_BYTES:
+    if clip.data is not None or os.fstat(file.fileno()).st_size <= _SHORT_MP3_BYTES:
         index, samples = mp3.decode_whole(file)
         decoder = _Decoded(samples, index.rate)
     else:
-        index = mp3.index_of(clip.path, status.st_ctime_ns)
+        index = mp3.index_of(clip.path, os.fstat(file.fileno()).st_ctime_ns)
         decoder = mp3.IndexedMp3(file, index)
     if not index.length or len(index.packets) < _LEAST_MP3_SHARE * stated:
         raise UserError(f"{clip} is damaged or cut short. {_FIX}")
@@ -87,8 +91,10 @@ class _Ffmpeg:
     def __init__(self, av: Any, container: Any, clip: Clip) -> None:
         if not container.streams.audio or container.streams.audio[0].codec_context is None:
             raise UserError(f"{clip} holds no audio. {_FIX}")
-        self._av, self._container, self._stream = av, container, container.streams.audio[0]
-        stream = self._stream
+        stream = container.streams.audio[0]
+        self._av = av
+        self._container = container
+        self._stream = stream
         self.rate = stream.rate
         self._seekable = container.format.name.startswith("mov") and bool(stream.duration)
         if self._seekable:
@@ -109,14 +115,19 @@ class _Ffmpeg:
             yield from decoder.decode(packet)
 
     def read(self, start: int, count: int | None) -> np.ndarray:
-        stream, end = self._stream, self.length if count is None else min(self.length, start + count)
-        origin, position = stream.start_time or 0, 0
-        if jumped := self._seekable and start > self.rate:  # A second early, for the decoder to settle.
+        stream = self._stream
+        end = self.length if count is None else min(self.length, start + count)
+        origin = stream.start_time or 0
+        position = 0
+        jumped = self._seekable and start > self.rate
+        if jumped:  # A second early, for the decoder to settle.
             self._container.seek(origin + int((start / self.rate - 1) / stream.time_base), stream=stream)
-        to_float, parts = self._av.AudioResampler("fltp"), []
+        to_float = self._av.AudioResampler("fltp")
+        parts = []
         for frame in self._frames():
             if jumped:
-                position, jumped = round((frame.pts - origin) * stream.time_base * self.rate), False
+                position = round((frame.pts - origin) * stream.time_base * self.rate)
+                jumped = False
             for block in to_float.resample(frame):
                 if position + block.samples > start:
                     parts.append(block.to_ndarray().T[max(0, start - position) : end - position])
@@ -179,7 +190,8 @@ def _open(clip: Clip) -> Iterator[_Decoder]:
 
 
 def _span(decoder: _Decoder, clip: Clip) -> tuple[Clip, float, int]:
-    whole, rate = decoder.length / decoder.rate, decoder.rate
+    rate = decoder.rate
+    whole = decoder.length / rate
     if not whole:
         raise UserError(f"{clip} holds no audio. {_FIX}")
     if clip.offset >= whole or clip.offset + (clip.duration or 0) > whole + _OVERRUN_SECONDS:
@@ -206,19 +218,19 @@ def _samples(decoder: _Decoder, clip: Clip) -> np.ndarray:
 
 
 def span_of(clip: Clip) -> tuple[Clip, float, int]:
-    """(clip, its seconds, its rate), from the header. A part that is all of its file becomes the plain file."""
+    """Return the clip, its seconds and its rate, from the header. A part that is all of its file becomes that file."""
     with _open(clip) as decoder:
         return _span(decoder, clip)
 
 
 def decode(clip: Clip) -> tuple[np.ndarray, int]:
-    """([samples, channels], sample rate), with at least one sample and no NaN."""
+    """Return [samples, channels] and the sample rate, with at least one sample and no NaN."""
     with _open(clip) as decoder:
         return _samples(decoder, clip), decoder.rate
 
 
 def decode_if_short(clip: Clip, max_seconds: float) -> tuple[Clip, float, int, np.ndarray | None]:
-    """`span_of`, and the samples unless they last over `max_seconds`. The file is opened once."""
+    """Return `span_of`, and the samples unless they last over `max_seconds`. The file is opened once."""
     with _open(clip) as decoder:
         part, seconds, rate = _span(decoder, clip)
         return part, seconds, rate, _samples(decoder, part) if seconds <= max_seconds else None

@@ -285,8 +285,8 @@ def _flac(chunks: Chunks, rate: int) -> bytes:
 def encode(chunks: Chunks, rate: int, format: str, speed: float = 1.0) -> Iterator[bytes]:
     """Yield one of `MEDIA_TYPES`, as far as each chunk allows. FLAC comes whole, as its header needs the length."""
     if (format == "aac" or speed != 1) and not has_ffmpeg():
-        wanted = "AAC" if format == "aac" else "A speed beyond the model's own range"
-        raise UserError(f"{wanted} needs PyAV. Run `pip install av` where the server runs, and start it again.")
+        feature = "AAC" if format == "aac" else "A speed beyond the model's own range"
+        raise UserError(f"{feature} needs PyAV. Run `pip install av` where the server runs, and start it again.")
     chunks = map(finite, chunks)
     if speed != 1:
         chunks = at_speed(chunks, rate, speed)

@@ -23,7 +23,8 @@ _SIGNATURE = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), sign) for name
 
 def audio_format(head: bytes) -> str | None:
     """The usual extension of a file that begins with `head`, if it is audio."""
-    return match.lastgroup if (match := _SIGNATURE.match(head)) else None
+    match = _SIGNATURE.match(head)
+    return match.lastgroup if match else None
 
 
 def _is_placeholder(declared: int, actual: int) -> bool:
@@ -33,7 +34,7 @@ def _is_placeholder(declared: int, actual: int) -> bool:
 
 
 def is_cut_short(log: str) -> bool:
-    """By libsndfile's log of the header."""
+    """Whether libsndfile's log of the header says that the file ends before its audio does."""
     if sizes := re.search(r"^ *(?:data|SSND|Riff size) : (\d+) \(should be (\d+)\)", log, re.MULTILINE):
         return int(sizes[2]) + 1024 < int(sizes[1]) and not _is_placeholder(int(sizes[1]), int(sizes[2]))
     return "lacks an end-of-stream bit" in log and "Junk after the last page" in log
@@ -56,7 +57,8 @@ def is_joined(file: BinaryIO, head: bytes, kind: str | None) -> bool:
         return _read(file, 8 + int.from_bytes(head[4:8], "little"), 4) == b"RIFF"
     if kind == "ogg":  # Each page names its stream.
         tail = _read(file, max(0, file.seek(0, io.SEEK_END) - _LONGEST_OGG_PAGE), _LONGEST_OGG_PAGE)
-        return (last := tail.rfind(b"OggS\0\4")) >= 0 and tail[last + 14 : last + 18] != head[14:18]
+        last = tail.rfind(b"OggS\0\4")
+        return last >= 0 and tail[last + 14 : last + 18] != head[14:18]
     if kind == "mp3":  # After any tag, a Xing header gives the size of the audio.
         tag = _after_tag(head)
         if xing := re.search(rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", _read(file, tag, 64), re.DOTALL):
@@ -78,6 +80,7 @@ def stated_mp3_frames(file: BinaryIO, head: bytes) -> int:
 
 def with_wav_size(file: BinaryIO, head: bytes) -> BinaryIO | None:
     """A copy of a streamed WAV that declares no audio at all, with a size that means "to the end"."""
-    if (data_at := head.find(b"data\0\0\0\0", 36)) < 0 or int.from_bytes(head[4:8], "little") not in (0, data_at):
+    data_at = head.find(b"data\0\0\0\0", 36)
+    if data_at < 0 or int.from_bytes(head[4:8], "little") not in (0, data_at):
         return None
     return io.BytesIO(head[:4] + b"\xff" * 4 + head[8 : data_at + 4] + b"\xff" * 4 + _read(file, data_at + 8, -1))

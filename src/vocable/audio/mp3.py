@@ -33,7 +33,8 @@ def _decoded(decoder: Any, packet: Any) -> list[np.ndarray]:
 
 
 def _walk(file: BinaryIO, blocks: list[np.ndarray] | None) -> Index:
-    table, length = array("q"), 0
+    table = array("q")
+    length = 0
     with av.open(file, "r", format="mp3", metadata_errors="ignore") as container:
         stream = container.streams.audio[0]
         for packet in filter(lambda packet: packet.size, container.demux(stream)):
@@ -59,11 +60,14 @@ def index_of(path: Path, changed: int) -> Index:
 
 class IndexedMp3:
     def __init__(self, file: BinaryIO, index: Index) -> None:
-        self._file, self._index = file, index
-        self.rate, self.length = index.rate, index.length
+        self._file = file
+        self._index = index
+        self.rate = index.rate
+        self.length = index.length
 
     def _blocks(self, first: int, stop: int) -> Iterator[np.ndarray]:
-        packets, decoder = self._index.packets, av.CodecContext.create(self._index.codec, "r")
+        packets = self._index.packets
+        decoder = av.CodecContext.create(self._index.codec, "r")
         for number in range(max(0, first - _PREROLL_PACKETS), stop):
             position, size, end = packets[number].tolist()
             self._file.seek(position)

@@ -52,7 +52,8 @@ def load(clip: Clip, sample_rate: int) -> np.ndarray:
     """The clip in mono. One with values over full scale is turned down to it."""
     samples, rate = decode(clip)
     waveform = to_mono(samples)
-    if (peak := np.abs(waveform).max()) > 1:
+    peak = np.abs(waveform).max()
+    if peak > 1:
         waveform = waveform / peak
     return resample(waveform, rate, sample_rate)
 
@@ -97,9 +98,12 @@ def trim_silence(waveform: np.ndarray, sample_rate: int, adaptive: bool = True) 
     """Drop from both ends what is 35 dB below the loudest 10 ms and, if `adaptive`, the room's noise."""
     rms, width = window_rms(waveform, sample_rate)
     loud = np.flatnonzero(_loud(rms))
-    start, end = loud[0] - _TRIM_MARGIN_WINDOWS, loud[-1] + _TRIM_MARGIN_WINDOWS
-    if adaptive and len(speech := sounding_windows(waveform, rms, width)):
-        start, end = max(start, speech[0] - _NOISE_MARGIN_WINDOWS), min(end, speech[-1] + _NOISE_MARGIN_WINDOWS)
+    start = loud[0] - _TRIM_MARGIN_WINDOWS
+    end = loud[-1] + _TRIM_MARGIN_WINDOWS
+    speech = sounding_windows(waveform, rms, width) if adaptive else np.zeros(0, int)
+    if len(speech):
+        start = max(start, speech[0] - _NOISE_MARGIN_WINDOWS)
+        end = min(end, speech[-1] + _NOISE_MARGIN_WINDOWS)
     return waveform[max(0, start) * width : (end + 1) * width]
 
 

@@ -51,7 +51,7 @@ def _read_stdin(outputs: list[str | None], is_live: bool) -> str | Iterator[str]
 
 
 def _print_parts(plan: dict[str, Any], as_json: bool) -> None:
-    """A line for each, and an empty one for the longer pause after a paragraph."""
+    """Print a line for each part, and an empty one for the longer pause after a paragraph."""
     if as_json:
         print_result(plan, as_json)
         return
@@ -63,7 +63,7 @@ def _print_parts(plan: dict[str, Any], as_json: bool) -> None:
 
 
 def _for_people(summary: dict[str, Any]) -> dict[str, Any]:
-    """Without the word times, and without the parts of which there is nothing to tell."""
+    """Leave out the word times, and the parts of which there is nothing to tell."""
     short = {name: value for name, value in summary.items() if name not in ("words", "parts")}
     if "speech" in summary:
         short["speech"] = {name: _for_people(line) for name, line in summary["speech"].items()}

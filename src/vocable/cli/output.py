@@ -53,7 +53,8 @@ def print_sweep(result: Mapping[str, Any], as_json: bool) -> None:
 
 
 def _bars(counts: Mapping[str, int]) -> list[str]:
-    most, width = max(counts.values(), default=0) or 1, max(map(len, counts), default=0)
+    most = max(counts.values(), default=0) or 1
+    width = max(map(len, counts), default=0)
     return [
         f"{name:<{width}} {count:>8} {'#' * math.ceil(40 * count / most)}".rstrip() for name, count in counts.items()
     ]
@@ -75,10 +76,12 @@ def print_check(report: Mapping[str, Any], as_json: bool) -> None:
         from vocable.corpus.preview import KEYS, preview_lines
 
         print("\n".join(preview_lines({key: summary.pop(key) for key in KEYS})))
-    if isinstance(speakers := summary.get("speakers"), Mapping) and len(speakers) > _SPEAKERS_SHOWN:
+    speakers = summary.get("speakers")
+    if isinstance(speakers, Mapping) and len(speakers) > _SPEAKERS_SHOWN:
         rest = {f"({len(speakers) - _SPEAKERS_SHOWN} more)": sum(list(speakers.values())[_SPEAKERS_SHOWN:])}
         summary["speakers"] = dict(list(speakers.items())[:_SPEAKERS_SHOWN]) | rest
-    if isinstance(lengths := summary.get("lengths"), Mapping) and all(type(n) is int for n in lengths.values()):
+    lengths = summary.get("lengths")
+    if isinstance(lengths, Mapping) and all(type(n) is int for n in lengths.values()):
         summary["lengths"] = _bars(lengths)
     print_result(summary, as_json)
     print(f"{counts[1]} error(s), {counts[0]} warning(s)." if any(counts) else "No problems found.")

@@ -29,7 +29,8 @@ def demo(
 ) -> None:
     """Run the whole pipeline on a little bundled data, on the CPU. It works with no download."""
     if "=" in recipe:
-        recipe, settings = DEMO_RECIPE, [recipe, *(settings or [])]
+        settings = [recipe, *(settings or [])]
+        recipe = DEMO_RECIPE
     print_result(vocable.demo(recipe, out=out, settings=parse_assignments(settings or [])), as_json)
 
 
@@ -53,7 +54,7 @@ def train(
     It also takes the configs and flags of csm-hf, VyvoTTS, Orpheus, VoxInstruct, PhonemeTransformers and aria-style
     MIDI trainers, and prints what they become.
     """
-    recipe, layer = split_words([first, *(settings or [])])
+    recipe, overrides = split_words([first, *(settings or [])])
     result = vocable.train(
         recipe,
         out=out,
@@ -62,7 +63,7 @@ def train(
         nproc=nproc,
         resume=resume,
         dry_run=dry_run,
-        settings=layer,
+        settings=overrides,
     )
     print_result(result, as_json)
 

@@ -21,7 +21,9 @@ def _flag_value(values: list[str]) -> Any:
 
 def split_words(words: Sequence[str]) -> tuple[str | None, dict[str, Any]]:
     """The recipe or file if there is one, and the rest by key. A flag's key keeps its dashes."""
-    source, settings, flags = None, {}, dict[str, list[str]]()
+    source = None
+    settings = {}
+    flags: dict[str, list[str]] = {}
     values: list[str] | None = None
     for place, word in enumerate(words):
         if flag := _FLAG.fullmatch(word):
@@ -35,5 +37,6 @@ def split_words(words: Sequence[str]) -> tuple[str | None, dict[str, Any]]:
             values.append(word)
         else:
             key, value = read_assignment(f"{word}=" if word.startswith("~") and "=" not in word else word)
-            settings[key], values = value, None
+            settings[key] = value
+            values = None
     return source, settings | {flag: _flag_value(values) for flag, values in flags.items()}

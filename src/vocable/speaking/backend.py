@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -65,11 +66,11 @@ class Delivery:
     """How one word is said, on top of the `speed`, `pitch` and `volume` settings."""
 
     pitch: float = 0.0
-    """In semitones."""
+    """The F0 shift, in semitones."""
     rate: float = 1.0
-    """A factor: at 2, the word takes half the time."""
+    """The speaking rate, as a factor: at 2, the word takes half the time."""
     volume: float = 0.0
-    """In dB."""
+    """The gain, in dB."""
     pause: float | None = None
     """Seconds of silence between this word and the next, in place of the model's own. A part's last word has None."""
 
@@ -105,7 +106,7 @@ class Take:
 
     audio: np.ndarray
     stop_reason: str
-    codes: np.ndarray = field(default_factory=lambda: np.zeros((0, 1), np.int64))
+    codes: np.ndarray = field(default_factory=partial(np.zeros, (0, 1), np.int64))
     """The speech in the model's own tokens, if a later part can take them as context. Others leave it empty."""
     words: Sequence[Word] = ()
     """One for each whitespace-separated word of the prompt's text, in a family that has word times."""

@@ -41,7 +41,8 @@ class TextConfig(Config):
     @classmethod
     def _entries(cls, lexicon: Any) -> Any:
         if isinstance(lexicon, str | PathLike):
-            lexicon = read_lexicon(path := Path(lexicon).expanduser())
+            path = Path(lexicon).expanduser()
+            lexicon = read_lexicon(path)
             if sum(len(word) + len(spoken) for word, spoken in lexicon.items()) > _LEXICON_LETTERS:
                 raise UserError(
                     f"{path} has over {_LEXICON_LETTERS:,} letters, too many to save with a model. "
@@ -84,13 +85,13 @@ class ReadingConfig(Config):
 
 DEFAULT_ASR = "openai/whisper-base"
 TEXT_FILE = "text.json"
-"""In a speech model's folder. It holds no transcript."""
+"""This file is in a speech model's folder. It holds no transcript."""
 _LONGEST_SENTENCE = 200
-"""In bytes, where nothing is known of training, or training sets no limit."""
+"""A part's most bytes, where nothing is known of training, or training sets no limit."""
 _LONGEST_PHRASE = 800
-"""In bytes, for a model that needs no short parts."""
+"""A part's most bytes, for a model that needs no short parts."""
 _LONGEST_INNER_BREAK = 2.0
-"""In seconds. A longer break ends a part."""
+"""A break of more seconds than this ends a part."""
 
 
 class Lengths(Config):
@@ -98,7 +99,7 @@ class Lengths(Config):
 
     median: int = Field(ge=1)
     longest: int = Field(ge=1)
-    """Leaving out the longest one in 200, from which a model learns too little."""
+    """It leaves out the longest one in 200, from which a model learns too little."""
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> Self | None:
@@ -130,9 +131,9 @@ class ScriptPart(TextPart):
     break_after: float | None = None
     """Seconds in place of the silence that it ends with. They are 0 if the next part has the break."""
     speaker: str | None = None
-    """One who takes the place of the request's."""
+    """The speaker of an SSML `voice`, who takes the place of the request's."""
     delivery: tuple[Delivery, ...] = ()
-    """Empty, or one for each of `words`."""
+    """It is empty, or has one entry for each of `words`."""
 
     @property
     def has_breaks(self) -> bool:
@@ -245,8 +246,9 @@ class ModelText:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        """A published model has no such file, nor has one of release 0.1."""
-        if not (path := folder / TEXT_FILE).is_file():
+        """A published model has no `TEXT_FILE`, nor has one of release 0.1."""
+        path = folder / TEXT_FILE
+        if not path.is_file():
             return cls()
         saved = read_metadata(path)
         try:
@@ -274,7 +276,8 @@ class ModelText:
     def with_options(self, options: ReadingConfig) -> Self:
         """Return it with the user's lexicon and language."""
         front_end = self.front_end.with_lexicon(options.lexicon)
-        if language := options.language and language_tag(options.language):
+        language = options.language and language_tag(options.language)
+        if language:
             front_end = front_end.model_copy(update={"language": language})
         return replace(self, front_end=front_end)
 
@@ -297,7 +300,8 @@ class ModelText:
             return list(self.front_end.parts(text, limit, pack=pack))
         if supports.delivery:  # Its intonation is that of a whole sentence.
             return list(self.front_end.parts(text, _LONGEST_PHRASE, pack=False))
-        median, longest = (self.lengths.median, self.lengths.longest) if self.lengths else (0, _LONGEST_SENTENCE)
+        median = self.lengths.median if self.lengths else 0
+        longest = self.lengths.longest if self.lengths else _LONGEST_SENTENCE
         if supports.longer_texts:
             longest = max(longest, _LONGEST_SENTENCE)
         parts = self.front_end.parts(text, max(int(longest * share), 1), pack=False)
@@ -310,7 +314,7 @@ class ModelText:
         return _script(self._split(document.text, share, options, supports, pack=False), document, supports)
 
     def parts(self, wording: Wording, options: ReadingConfig, supports: Supports) -> list[ScriptPart]:
-        """None if the words are not known."""
+        """Return the parts to speak. There are none if the words are not known."""
         if wording.text is None:
             return []
         document = self.ssml(wording.text)

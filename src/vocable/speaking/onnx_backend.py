@@ -76,7 +76,7 @@ class Transcription(NamedTuple):
     known: list[Symbol]
     """The same in symbols that the model trained on."""
     origins: list[int]
-    """For each known symbol, the place of the one that it stands for."""
+    """It has the index in `symbols` of each known symbol."""
 
 
 class Transcriber:

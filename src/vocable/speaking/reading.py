@@ -124,7 +124,7 @@ class Reading:
         self._handed_out = _Counts()
         self._silent_tail = 0
         """The samples of silence that the last part ended with, if it was spoken before a break was known to follow."""
-        self._voice_prompt: tuple[str, Take] | None = None
+        self.voice_prompt: tuple[str, Take] | None = None
         """The text and the take whose voice the later parts continue."""
 
         if (reader.asr or arriving) and not self.wording.is_divisible:
@@ -144,26 +144,26 @@ class Reading:
         """Whether all of the text that is known so far has been spoken."""
         return self.passages >= len(self.script)
 
-    def _next_part(self) -> ScriptPart:
+    def next_part(self) -> ScriptPart:
         return self.script[self.passages]
 
-    def _attempt_key(self) -> tuple[int, ...]:
+    def attempt_key(self) -> tuple[int, ...]:
         """Return what tells this attempt at the part from others, for its seed."""
         return (0,)
 
     def prompt(self) -> Prompt:
         reader = self.reader
-        part = self._next_part()
+        part = self.next_part()
         prompt = self.request
         if part.speaker:
             prompt = reader.prompter.with_speaker(prompt, part.speaker)
         if part.words:
-            prompt = reader.prompter.part(prompt, part.spoken, None if part.speaker else self._voice_prompt)
+            prompt = reader.prompter.part(prompt, part.spoken, None if part.speaker else self.voice_prompt)
         if part.delivery:
             prompt = replace(prompt, delivery=part.spoken_delivery())
         if reader.options.language and reader.text.front_end.phonemes:
             prompt = replace(prompt, language=reader.text.front_end.language)
-        key = (self.passages, *self._attempt_key())
+        key = (self.passages, *self.attempt_key())
         seed = int(np.random.default_rng([prompt.seed, *key]).integers(2**63)) if any(key) else prompt.seed
         return replace(prompt, seed=seed)
 
@@ -172,7 +172,7 @@ class Reading:
 
     def pause(self) -> np.ndarray:
         """Return the silence that comes before the next part."""
-        part = self._next_part()
+        part = self.next_part()
         if part.break_before is not None:
             return self._break(part.break_before)
         return np.zeros(round(_PAUSE_SECONDS[part.follows] * self.rate), np.float32)
@@ -180,13 +180,13 @@ class Reading:
     def judge(self, take: Take, sent: bool = False) -> Take | None:
         """Return the take as it is heard, or None if its part is to be tried again. One that was `sent` is kept."""
         finite(take.audio)
-        heard = self._accept(take)
+        heard = self.accept(take)
         self.passages += 1
         return heard
 
-    def _accept(self, take: Take, attempts: int = 1, wer: float | None = None) -> Take:
+    def accept(self, take: Take, attempts: int = 1, wer: float | None = None) -> Take:
         """Add a take of the next part to the speech, and return it as it is heard."""
-        part = self._next_part()
+        part = self.next_part()
         fault = self.reader.fault(take, wer)
         if fault and not self.reader.is_cut_off(take.stop_reason):
             console.warn(f"{self._place(len(self.parts))} {fault}")
@@ -228,8 +228,10 @@ class Reading:
         silence = self._break(self.final_break)
         self.final_break = None
         self.samples += len(silence)
+        if not len(silence):
+            return None
         self._sounds.append(silence)
-        return self._hand_out() if len(silence) else None
+        return self._hand_out()
 
     def _counts(self) -> _Counts:
         return _Counts(self.passages, self.samples, len(self.parts), len(self._spans))

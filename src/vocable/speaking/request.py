@@ -22,7 +22,7 @@ from vocable.text.front_end import FrontEnd
 from vocable.text.languages import language_tag
 
 LONGEST_REFERENCE_SECONDS = 60
-_OF_THE_CHECK = {"max_wer", "retries"}
+_ASR_SETTINGS = {"max_wer", "retries"}
 
 
 class Line(NamedTuple):
@@ -48,7 +48,7 @@ def naming(line: Line) -> Iterator[None]:
 
 
 def choose_speaker(name: str | int | None, speakers: Sequence[str] | None) -> str | None:
-    """The speaker that `name` stands for, checked. A published model lists no `speakers`, and takes any."""
+    """Return the speaker that `name` stands for, checked. A published model lists no `speakers`, and takes any."""
     if speakers is None:
         return None if name is None else speaker_name(name)
     if name is None and len(speakers) == 1:
@@ -63,8 +63,9 @@ def reading_options(settings: Mapping[str, Any]) -> tuple[ReadingConfig, dict[st
     """The settings of getting through a text, checked, and the others, which are the model's."""
     reading = {key: value for key, value in settings.items() if key in ReadingConfig.model_fields}
     options = validate(ReadingConfig, reading)
-    if options.asr is None and (idle := sorted(reading.keys() & _OF_THE_CHECK)):
-        raise UserError(f"{idle[0]} is for the check by Whisper. Turn that on, as with asr=openai/whisper-base.")
+    unused = sorted(reading.keys() & _ASR_SETTINGS)
+    if options.asr is None and unused:
+        raise UserError(f"{unused[0]} is for the check by Whisper. Turn that on, as with asr=openai/whisper-base.")
     return options, nest({key: value for key, value in settings.items() if key not in reading})
 
 
@@ -86,7 +87,8 @@ def _is_bare_audio(path: str | PathLike[str]) -> bool:
     """Whether it names a recording with no transcript beside it."""
     from vocable.audio.headers import audio_format
 
-    if not audio_format(head_of(file := Path(path).expanduser())):
+    file = Path(path).expanduser()
+    if not audio_format(head_of(file)):
         return False
     return not any(other != file and other.name.startswith(f"{file.stem}.") for other in file.parent.iterdir())
 
@@ -119,13 +121,14 @@ class SpeechRequest:
 
     def check(self, supports: Supports, model: Mapping[str, Any]) -> None:
         """`model` is the content of its vocable.json, or empty."""
-        (_, text, source), (_, what, path) = self.cells(), self.arguments
+        _, text, source = self.cells()
+        _, text_name, source_name = self.arguments
         if self.requests is not None and text is not None:
-            raise UserError(f"--requests takes the place of {flag(what)}. Leave that out.")
+            raise UserError(f"--requests takes the place of {flag(text_name)}. Leave that out.")
         if self.requests is None and text is None:
             raise UserError(f"There is nothing to say. {self.advice(model.get('speakers') or ())}")
         if text is not None and not isinstance(text, str | list | tuple):
-            raise UserError(f"The {what} is of type {type(text).__name__}. Give a string, or a list of them.")
+            raise UserError(f"The {text_name} is of type {type(text).__name__}. Give a string, or a list of them.")
         if self.voice is None and self.voice_text is not None:
             raise UserError("--voice-text is the transcript of --voice. Give that recording too.")
         if not supports.context and (source is not None or self.voice is not None):
@@ -135,9 +138,9 @@ class SpeechRequest:
             )
         if self.voice is not None:
             if source is not None:
-                raise UserError(f"--voice takes the place of {flag(path)}. Give one of them.")
+                raise UserError(f"--voice takes the place of {flag(source_name)}. Give one of them.")
             self._check_voice(model)
-        elif path == "context" and isinstance(source, str | PathLike) and _is_bare_audio(source):
+        elif source_name == "context" and isinstance(source, str | PathLike) and _is_bare_audio(source):
             raise UserError(f"--context takes a data file, and {source} is a recording. To clone it, use --voice.")
 
     def _check_voice(self, model: Mapping[str, Any]) -> None:
@@ -159,7 +162,8 @@ class SpeechRequest:
         """The name and the cells of an item of a list in Python."""
         cells = dict(item) if isinstance(item, Mapping) else {self.arguments[1]: item}
         name = str(cells.pop("name", f"{number:04}"))
-        if unknown := [key for key in cells if key not in self.arguments]:
+        unknown = [key for key in cells if key not in self.arguments]
+        if unknown:
             raise UserError(f"item {number}: unknown key {unknown[0]!r}. Use: name, {', '.join(self.arguments)}.")
         if not isinstance(cells.get(self.arguments[1]), str):
             raise UserError(f"item {number}: give a string, or a dict whose {self.arguments[1]} is one.")
@@ -181,9 +185,9 @@ class SpeechRequest:
                 raise UserError("The list needs at least one item, and a name of its own for each.")
         else:
             return [Line("", "", choice, text, source)]
-        chosen, said, source_key = self.arguments
+        choice_name, text_name, source_name = self.arguments
         return [
-            Line(name, where, cells.get(chosen, choice), cells.get(said), cells.get(source_key, source))
+            Line(name, where, cells.get(choice_name, choice), cells.get(text_name), cells.get(source_name, source))
             for name, where, cells in rows
         ]
 
@@ -208,7 +212,8 @@ def check_reference(path: Path) -> None:
 
     if not os.path.isfile(path):
         raise UserError(f"--voice takes a recording, and {path} is not a file. For a voice's name, use --speaker.")
-    if (seconds := span_of(Clip(path))[1]) > LONGEST_REFERENCE_SECONDS:
+    seconds = span_of(Clip(path))[1]
+    if seconds > LONGEST_REFERENCE_SECONDS:
         raise UserError(
             f"The voice to clone is {seconds:.0f} s long, over the limit of {LONGEST_REFERENCE_SECONDS}. "
             "Cut it to a sentence or two."
@@ -254,7 +259,7 @@ class Prompter:
         return choose_speaker(name, self.speakers)
 
     def voices(self) -> list[str]:
-        """For the server: the names to choose from. With none, any name is passed on to the model."""
+        """Return the names that the server offers. With none, any name is passed on to the model."""
         return self.speakers or []
 
     def request(self, choice: Any, text: str, source: Any, seed: int) -> Prompt:
@@ -264,7 +269,7 @@ class Prompter:
         return Prompt(text, self.speaker(choice, source), seed, source)
 
     def served_request(self, text: str, voice: str | None, manner: str | None, seed: int) -> Prompt:
-        """`request`, from the server's fields. Only a model that takes instructions heeds `manner`."""
+        """Return the `request` for the server's fields. Only a model that takes instructions heeds `manner`."""
         return self.request(voice, text, (), seed)
 
     def with_speaker(self, request: Prompt, name: str) -> Prompt:

@@ -42,7 +42,8 @@ def _named_rows(items: Iterable[tuple[str, Any] | Problem], keys: Sequence[str],
                 raise UserError(str(item))
             warn(str(item))
             continue
-        where, row = item[0], item[1] if isinstance(item[1], dict) else {}
+        where = item[0]
+        row = item[1] if isinstance(item[1], dict) else {}
         names = {_key(name): name for name in sorted(row, key=lambda name: plain_name(name) in keys)}
         cells = [row[names[key]] if key in names else None for key in keys]
         if keys[2] not in names:
@@ -73,7 +74,8 @@ def _barred_rows(lines: Iterable[tables.Line], keys: Sequence[str], path: Path) 
 def _header(lines: Sequence[tables.Line], keys: Sequence[str], path: Path) -> tables.Header | None:
     """A line with two names that we know; or a first line of bare names, if it has one or the file is a CSV."""
     known = {*keys, "audio", "path"}
-    if header := tables.find_header(lines[:3], lambda names: len(known & set(map(_key, names))) > 1):
+    header = tables.find_header(lines[:3], lambda names: len(known & set(map(_key, names))) > 1)
+    if header:
         return header
     if not lines or not re.fullmatch(r'(?!.*, )[\w ,;|\t"-]+', lines[0][1]):
         return None
@@ -129,7 +131,8 @@ def _rows(path: Path, keys: Sequence[str]) -> Rows:
         return _named_rows(tables.json_values(path, lines), keys, path)
     if header := _header(lines, keys, path):
         body = [item for item in lines if item[0] > header.number]
-        if skipped := len(lines) - len(body) - 1:
+        skipped = len(lines) - len(body) - 1
+        if skipped:
             warn(f"{path}: the {skipped} line(s) above the header are left out.")
         _check_commas(header, lines, keys, path)
         quoted = header.delimiter not in "|\t" or lines[skipped][1].startswith('"')
@@ -155,11 +158,13 @@ def read_requests(path: Path, arguments: Sequence[str]) -> list[ListedRequest]:
     for where, (name, choice, text, file) in _rows(path, keys):
         name = re.sub(r'[\x00-\x1f/\\:*?"<>|\ud800-\udfff]', "_", name.removesuffix(".wav"))
         name = name or f"{len(requests) + 1:04}"
-        if not (text := clean_text(text, f"{where}: the {keys[2]}")):
+        text = clean_text(text, f"{where}: the {keys[2]}")
+        if not text:
             raise UserError(f"{where}: the {keys[2]} is empty. Each request has {'|'.join(keys)}.")
         if len(name.encode()) > _LONGEST_NAME_BYTES:
             raise UserError(f"{where}: the name is too long for a file. Each request has {'|'.join(keys)}.")
-        if (earlier := requests.get(name.casefold())) is not None:
+        earlier = requests.get(name.casefold())
+        if earlier is not None:
             raise UserError(f"{where}: the name '{name}' is taken by {earlier.where}. Give each line its own.")
         file = file and _existing(file, path.parent, f"{where}: the {keys[3]}")
         filled = {key: cell for key, cell in zip(arguments, (choice, text, file), strict=True) if cell}

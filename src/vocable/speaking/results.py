@@ -1,4 +1,4 @@
-"""What speaking gives (speech, a list of it or a stream), and its subtitles."""
+"""What `generate` returns for one text or for a list, and its subtitles."""
 
 import base64
 import html
@@ -155,7 +155,8 @@ class Speeches:
         """
         takes = TakeFolder(folder)
         for name, speech in self.by_name.items():
-            speech.save(path := takes.free_path(name))
+            path = takes.free_path(name)
+            speech.save(path)
             takes.record(name, path, {**speech.labels, "seed": speech.seed})
 
     def summary(self) -> dict[str, Any]:

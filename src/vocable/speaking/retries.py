@@ -52,12 +52,12 @@ class RetryingReading(Reading):
         self._voice_prompt_is_saved = False
 
     def _next_piece(self) -> _Piece:
-        return self._pieces[0] if self._pieces else _Piece(super()._next_part())
+        return self._pieces[0] if self._pieces else _Piece(super().next_part())
 
-    def _next_part(self) -> ScriptPart:
+    def next_part(self) -> ScriptPart:
         return self._next_piece().part
 
-    def _attempt_key(self) -> tuple[int, ...]:
+    def attempt_key(self) -> tuple[int, ...]:
         return (len(self._attempts), *self._next_piece().path)
 
     def _word_error_rate(self, part: ScriptPart, audio: np.ndarray) -> float | None:
@@ -94,21 +94,21 @@ class RetryingReading(Reading):
         if not sent and self._prepare_retry(piece):
             return None
         best = min(self._attempts, key=lambda attempt: (attempt.take.stop_reason != END, attempt.wer or 0))
-        heard = self._accept(best.take, len(self._attempts) + len(piece.path), best.wer)
+        heard = self.accept(best.take, len(self._attempts) + len(piece.path), best.wer)
         self._attempts = []
         del self._pieces[:1]
         if not self._pieces:
             self.passages += 1
         voice_is_random = not piece.part.speaker and not self.reader.prompter.has_voice(self.request)
-        if voice_is_random and self._voice_prompt is None and (self.arriving or not self.done):
-            self._voice_prompt = self.parts[-1].spoken, best.take
+        if voice_is_random and self.voice_prompt is None and (self.arriving or not self.done):
+            self.voice_prompt = self.parts[-1].spoken, best.take
         return heard
 
     def keep(self, take: Take) -> Passage | None:
         """The voice prompt is saved with the passage that it is from, so that a resumed text keeps its voice."""
         passage = super().keep(take)
-        if passage and self._voice_prompt and not self._voice_prompt_is_saved:
-            text, first = self._voice_prompt
+        if passage and self.voice_prompt and not self._voice_prompt_is_saved:
+            text, first = self.voice_prompt
             sound = base64.b64encode(first.audio.astype("<f4").tobytes()).decode()
             passage.progress["first"] = [text, sound, first.stop_reason, first.codes.tolist()]
             self._voice_prompt_is_saved = True
@@ -119,5 +119,5 @@ class RetryingReading(Reading):
         if "first" in progress:
             text, sound, stop_reason, codes = progress["first"]
             audio = np.frombuffer(base64.b64decode(sound), "<f4").copy()
-            self._voice_prompt = text, Take(audio, stop_reason, np.array(codes, np.int64))
+            self.voice_prompt = text, Take(audio, stop_reason, np.array(codes, np.int64))
             self._voice_prompt_is_saved = True

@@ -15,7 +15,7 @@ from vocable.speaking.backend import Backend, Prompt, Take
 Result = TypeVar("Result")
 
 _LENGTH_CLASSES = (200, 1000)
-"""In bytes of text: a reply, a paragraph, and more. Requests of one class take equal turns."""
+"""These bytes of text part a reply from a paragraph, and that from more. Requests of one class take equal turns."""
 _MOST_OVERTAKES = 3
 """After so many turns that went to shorter requests, the one that has waited longest gets its own."""
 

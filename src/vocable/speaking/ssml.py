@@ -51,11 +51,11 @@ _SEARCH_LETTERS = 500
 _ATTRIBUTES = r"""(?:\s+[\w:.-]+\s*=\s*(?:"[^"<]*"|'[^'<]*'))*\s*"""
 _PROLOG = re.compile(r"\s*(?:<\?xml[^<>]*>\s*)?(?:<!DOCTYPE[^<>\[]*>\s*)?")
 _DOCUMENT = re.compile(r"\s*(?:<\?xml[^<>]*>\s*)?(?:<!--[^<>]*-->\s*)*<(?:!DOCTYPE\s+)?speak(?![\w-])")
-_OWN_TAG = re.compile(
+_SSML_TAG = re.compile(
     rf"<(?:speak|break|emphasis|prosody|phoneme|say-as|voice|sub(?=\s+alias)){_ATTRIBUTES}/?>"
     r"|</(?:speak|break|emphasis|prosody|phoneme|say-as|voice)\s*>"
 )
-"""Those that HTML does not have."""
+"""The tags of SSML that HTML does not have."""
 _BREAK_TAG = re.compile(rf"(<break{_ATTRIBUTES})/?>|</break\s*>")
 _BARE_AMPERSAND = r"&(?!(?:amp|lt|gt|quot|apos|#\d+|#x[0-9a-fA-F]+);)"
 _AMOUNT = re.compile(r"(?P<sign>[+-]?)(?:\d{1,9}(?:\.\d*)?|\.\d+)(?=\s*(?P<unit>[a-z%]*)$)")
@@ -114,9 +114,9 @@ class Document:
         start = end = 0
         for word in words:
             if word.written:
-                wanted = _letters(word.written)
-                place = letters.find(wanted, end, end + len(wanted) + _SEARCH_LETTERS)
-                start, end = (place, place + len(wanted)) if place >= 0 else (end, end)
+                word_letters = _letters(word.written)
+                place = letters.find(word_letters, end, end + len(word_letters) + _SEARCH_LETTERS)
+                start, end = (place, place + len(word_letters)) if place >= 0 else (end, end)
             yield start
 
     def marked(self, words: Sequence[Word]) -> tuple[list[MarkedWord], float | None]:
@@ -332,7 +332,7 @@ def _fragment_as_xml(text: str) -> str:
     """All but SSML's own tags stays text, for the front end to read as Markdown or HTML."""
     pieces = []
     in_sub = False
-    for number, piece in enumerate(re.split(f"({_OWN_TAG.pattern}|</sub>)", text)):
+    for number, piece in enumerate(re.split(f"({_SSML_TAG.pattern}|</sub>)", text)):
         is_tag = number % 2 and (in_sub or piece != "</sub>")
         if is_tag and piece.startswith(("<sub", "</sub")):
             in_sub = not piece.endswith(("/>", "</sub>"))
@@ -343,7 +343,7 @@ def _fragment_as_xml(text: str) -> str:
 def parse(text: str, front_end: FrontEnd, whole: bool = True) -> Document | None:
     """Return None for a text that is not SSML. Unless it is `whole`, more may follow, and elements may be open."""
     is_document = _DOCUMENT.match(text.lstrip("\ufeff")) is not None
-    if not is_document and not _OWN_TAG.search(text):
+    if not is_document and not _SSML_TAG.search(text):
         return None
     text = visible(text)
     xml = _document_as_xml(text, front_end.tags) if is_document else _fragment_as_xml(text)
