@@ -1,4 +1,5 @@
 import functools
+import gc
 import json
 import os
 import tempfile
@@ -20,6 +21,13 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _freeze_imports():
+    """Spares each garbage collection the millions of objects that torch and transformers hold."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

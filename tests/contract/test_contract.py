@@ -99,7 +99,7 @@ def test_two_ranks_equal_one_and_runs_move_between_them(subject, tmp_path):
         return {"recipe": subject.case.recipe, "data": subject.data, "out": tmp_path / name, "settings": settings}
 
     subject.copy_until(tmp_path / "one-then-two", 2)
-    train_on_two_ranks([job("ddp", "ddp"), job("fsdp", "fsdp"), job("one-then-two", "fsdp")], tmp_path)
+    train_on_two_ranks([job("ddp", "ddp"), job("fsdp", "fsdp"), job("one-then-two", "fsdp")])
     subject.train(tmp_path / "two-then-one", resume=tmp_path / "fsdp" / "checkpoints" / "step-00000002")
     for name in ("ddp", "fsdp", "one-then-two"):
         assert_close_runs(tmp_path / name, subject.run)

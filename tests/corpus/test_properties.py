@@ -16,6 +16,7 @@ from tests.corpus.forms import FORMS, ROWS, TEXTS, lhotse_cut, lines, put, put_a
 from vocable.corpus.readers import read_speech
 from vocable.corpus.scan import scan
 from vocable.corpus.scanned import ScannedRecord
+from vocable.corpus.transcription import whisper
 from vocable.corpus.transcription.script import Piece, Script, plain_letters
 from vocable.data.config import SpeechDataConfig
 from vocable.data.problems import Problem
@@ -42,7 +43,10 @@ EDITS = st.lists(st.tuples(st.floats(0, 1), st.integers(0, 12), PIECES | st.bina
 
 @pytest.fixture(scope="module")
 def corpus(tmp_path_factory):
-    return put_audio(tmp_path_factory.mktemp("corpus"))
+    """Audio with no text is decoded for Whisper, which has a stand-in."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(whisper, "open_whisper", lambda *_: lambda waveforms, *_: ["Heard."] * len(waveforms))
+        yield put_audio(tmp_path_factory.mktemp("corpus"))
 
 
 def edited(content, edits):

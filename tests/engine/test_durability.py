@@ -1,6 +1,5 @@
 import errno
 import json
-import multiprocessing
 import os
 import random
 import shutil
@@ -11,6 +10,7 @@ import pytest
 import torch
 
 from tests.support.commands import assert_same_run, curve, model_weights
+from tests.support.processes import start_process
 from tests.support.toy import RECIPES, REGISTRATION, Toy, ToyModel, at_step
 from vocable import RunError, UserError
 from vocable.engine import checkpoint
@@ -52,10 +52,6 @@ def train_until_killed(root, in_save):
 
 
 def test_a_run_killed_at_random_moments_ends_as_an_unbroken_one(toy):
-    context = multiprocessing.get_context("forkserver")  # Each attempt starts with torch already imported.
-    context.set_forkserver_preload(
-        ["tests.support.toy", "vocable.engine.train", "torch.utils.tensorboard", "torch._dynamo"]
-    )
     moments, metrics, kills = random.Random(0), toy.root / "run" / "metrics.jsonl", 0
 
     def lines():
@@ -63,8 +59,7 @@ def test_a_run_killed_at_random_moments_ends_as_an_unbroken_one(toy):
 
     for attempt in range(8):
         goal = lines() + moments.randint(1, 6)
-        process = context.Process(target=train_until_killed, args=(toy.root, attempt % 4 == 0))
-        process.start()
+        process = start_process(train_until_killed, toy.root, attempt % 4 == 0)
         while process.is_alive() and (attempt % 4 == 0 or lines() < goal):
             time.sleep(0.001)
         time.sleep(moments.random() * 0.01)

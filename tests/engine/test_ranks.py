@@ -9,7 +9,7 @@ import torch
 
 import vocable
 from tests.support.commands import assert_close_runs, assert_same_run, assignments, curve, logged, model_weights
-from tests.support.ranks import free_port, run_together, train_on_two_ranks
+from tests.support.ranks import free_port, train_on_two_ranks
 from tests.support.toy import write_lengths
 from vocable.engine.run.launch import launch
 
@@ -30,7 +30,7 @@ def test_ddp_and_fsdp_equal_one_process(toy):
         toy.job("timed", minutes=0.005, parallel="fsdp"),
         {**toy.job("dry", parallel="fsdp"), "dry_run": True},
     ]
-    train_on_two_ranks(jobs, toy.root)
+    train_on_two_ranks(jobs)
     reference = toy("one", settings, steps=24)
     for name in ("ddp", "fsdp"):
         assert_close_runs(toy.root / name, reference)
@@ -49,7 +49,12 @@ def test_two_torchrun_nodes_prepare_and_train_together(tones, tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
     torchrun += ["--master-addr=127.0.0.1", f"--master-port={free_port()}", "--local-addr=127.0.0.1"]
     train = ["-m", "vocable", "train", "csm", "--data", tones, "--out", tmp_path / "two", *assignments(settings)]
-    run_together([[*torchrun, f"--node-rank={node}", *train] for node in (0, 1)], [{}, {}])
+    nodes = [subprocess.Popen([*torchrun, f"--node-rank={node}", *train]) for node in (0, 1)]
+    try:
+        assert [node.wait(timeout=240) for node in nodes] == [0, 0]
+    finally:
+        for node in nodes:
+            node.kill()
     vocable.train("csm", data=tones, out=tmp_path / "one", settings=settings)
     assert_close_runs(tmp_path / "two", tmp_path / "one")
     assert len(list((tmp_path / "two" / "store" / "train" / "shards").iterdir())) >= 2

@@ -143,7 +143,7 @@ def test_pretrained_bases_train_alike_on_two_ranks(bases, tones_store, tmp_path)
     ]
     for job in jobs:
         job["settings"]["generate.max_seconds"] = 0.1
-    train_on_two_ranks(jobs, tmp_path)
+    train_on_two_ranks(jobs)
     for job in jobs:
         alone = job["out"].with_suffix(".alone")
         vocable.train("orpheus", data=tones_store, out=alone, settings=job["settings"])
