@@ -18,7 +18,7 @@ test-quick: .venv/.dev
 
 # The model tests again, with the oldest transformers that we support in front of the newest.
 test-oldest: .venv/.dev .venv/.oldest
-	PYTHONPATH=$(CURDIR)/.venv/oldest $(BIN)/pytest -q -n 2 -m models
+	PYTHONPATH=$(CURDIR)/.venv/oldest $(BIN)/pytest -q -n 2 -m models $(PYTEST_OPTIONS)
 
 # Qwen3-TTS exports, spoken by the makers' package. That pins an older transformers, so it has its own environment.
 test-qwen-tts: .venv/.dev .venv/.qwen-tts
