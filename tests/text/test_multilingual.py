@@ -10,6 +10,12 @@ READINGS = """
 de | Für 1 Karte zahlt er 3,45 € bzw. 1 Mio. $. | Für eine Karte zahlt er drei Euro fünfundvierzig Cent beziehungsweise eine Million Dollar.
 de | Am 07.03.1984 um 1:05 Uhr war der 20. Tag. | Am siebten März neunzehnhundertvierundachtzig um ein Uhr fünf war der zwanzigste Tag.
 de | In 1 Stunde, z. B. 2/3 von 80 km/h, in den 70ern | In einer Stunde, zum Beispiel zwei drittel von achtzig Kilometer pro Stunde, in den siebzigern
+de | Mo.-Sa. 8:00-9:30 Uhr: ½ Tasse, 2½ kg, 2,40 Euro/kg, 2:0 | Montag bis Samstag acht Uhr bis neun Uhr dreißig: eine halbe Tasse, zweieinhalb Kilogramm, zwei Euro vierzig Cent pro Kilogramm, zwei zu null
+de | Die TOP 20 vom 2.-4. Mai, die PIN lautet 7305 | Die TOP zwanzig vom zweiten bis vierten Mai, die PIN lautet sieben drei null fünf
+es | El código civil de 1889, 1/2 hora, llame al 600 111 222 | El código civil de mil ochocientos ochenta y nueve, media hora, llame al seis cero cero, uno uno uno, dos dos dos
+fr | 4 M€ ou 3€20, 8h-10h | quatre millions d'euros ou trois euros vingt centimes, huit heures à dix heures
+pt-br | R$ 7 mil ou R$ 2 bi | sete mil reais ou dois bilhões de reais
+nl | 1 1/2 uur vanaf 10u15 | anderhalf uur vanaf tien uur vijftien
 de-ch | 1’200.50 CHF | eintausendzweihundert Schweizer Franken fünfzig Rappen
 es | El 1.er día, la 2.ª vez, 21 casas y 1 de ellas | El primer día, la segunda vez, veintiuna casas y uno de ellas
 es | La Sra. Ruiz pagó 2.000.000 € el 09/10/1999 a la 1:15. | La señora Ruiz pagó dos millones de euros el nueve de octubre de mil novecientos noventa y nueve a la una y quince.

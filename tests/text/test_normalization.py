@@ -50,11 +50,22 @@ Ask Ann B. Cole or J.K. Li about plan B. Mail it. | Ask Ann B Cole or J K Li abo
 Ring 0161 496 0123, +33 1 99 00 12 34, PIN: 7305, or call 200 people | Ring zero one six one, four nine six, zero one two three, plus three three, one, nine nine, zero zero, one two, three four, pin: seven three zero five, or call two hundred people
 £1.20-£3.75, $30/wk. or so, the late-70s | one pound twenty pence to three pounds seventy-five pence, thirty dollars per week or so, the late-seventies
 on OCT. 2 or 9 june | on October second or the ninth of june
-Open Edit > Undo if n > 4, n <= 9 or 7-2=5 | Open Edit , Undo if n is greater than four, n is less than or equal to nine or seven minus two equals five
+Open Edit > Undo if n > 4, n <= 9 or 7-2=5 | Open Edit, Undo if n is greater than four, n is less than or equal to nine or seven minus two equals five
 at 905 W Oak Ave, Reno, NV | at nine oh five West Oak Avenue, Reno, Nevada
 If $\\frac{x}{y} \\geq b^2$, pay $5 or $6 for 2<sup>8</sup>. | If x over y is at least b squared, pay five dollars or six dollars for two to the power of eight.
 on/off, and/or, in/output, 24/7, 9/4, 10/10, 3/kg, see.the site.xyz | on slash off, and or, in slash output, twenty-four seven, nine over four, ten out of ten, three per kilogram, see.the site dot xyz
 a 27" screen, 6' up, 2 million km, 5 GHZ and "route 66" | a twenty-seven inch screen, six feet up, two million kilometers, five gigahertz and "route sixty-six"
+Feb-9, 9-Feb-2021, Oct-1999, 4/2019, May 2-4, Tue-Thu | February ninth, the ninth of February twenty twenty-one, October nineteen ninety-nine, April twenty nineteen, May second to fourth, Tuesday to Thursday
+1920s-40s, 8am-9 am, 6 pm - 8 pm, 2kg-5kg, $2M-$3M, 1st-3rd | nineteen twenties to forties, eight AM to nine AM, six PM to eight PM, two kilograms to five kilograms, two million to three million dollars, first to third
+in 2h15m or 1:02:03, at 9:00 pst | in two hours and fifteen minutes or one hour two minutes and three seconds, at nine o'clock PST
+#RainyDay by @jo_li, in F# | hashtag Rainy Day by at jo underscore li, in F sharp
+1450 Bay Fwy NE, Tampa, FL, 33602 or 7 Ash ct | fourteen fifty Bay Freeway Northeast, Tampa, Florida, three three six zero two or seven Ash Court
+C$4.50, R$2, Rs. 80, 20p, $3/d, 5 MPa, 51°N, 2.5e-3 | four Canadian dollars fifty cents, two reais, eighty rupees, twenty pence, three dollars per day, five megapascals, fifty-one degrees North, two point five times ten to the power of minus three
+5521 is your code, and the PIN of the safe is 1999 | five five two one is your code, and the pin of the safe is one nine nine nine
+I wrote the code in 2019, the year ending 2020 (1950-2001). | I wrote the code in twenty nineteen, the year ending twenty twenty (nineteen fifty to two thousand one).
+Fly Rome → Oslo, tap Menu → Wi-Fi > more, press Ctrl+Z | Fly Rome to Oslo, tap Menu, Wi-Fi, more, press Control plus Z
+Ann I. Cole, a.k.a. LH4410, has (i) H₂O and (ii) salt | Ann I Cole, A K A LH four four one zero, has (one) H two O and (two) salt
+$\\sum_{k=1}^n f(k) = \\frac{\\sqrt{x^{3}}}{2}$ is \\emph{new} \\cite{li} | the sum from k equals one to n of f of k equals the square root of x cubed over two is new
 𝐛𝐨𝐥𝐝 ﬁsh—３ of them | bold fish—three of them
 """  # noqa: E501
 
@@ -110,6 +121,8 @@ def test_other_languages_get_their_numbers_and_never_english_ones(language, writ
         ("A lan-\nguage, a gar\u00ad\nden, a win- dow, self-\nmade, pre- and I was- you know", ["A language, a garden, a window, self-made, pre- and I was- you know"]),  # noqa: E501
         ("It sank.[3][4] Few knew,¹ or cared<sup>2</sup>. It was old.7 See [5] and m².", ["It sank.", "Few knew, or cared.", "It was old.", "See [5] and m²."]),  # noqa: E501
         ("---\ntitle: Rain\n---\nThe Long Night\nIt rained on\nMonday . . . and on.", ["The Long Night.", "It rained on Monday… and on."]),  # noqa: E501
+        ("An ex-\nample of ill-\nness, a low-\ncost B-\n52", ["An example of illness, a low-cost B-52"]),
+        ("First steps\nUnpack the whole box.[who?] Go【1:2†notes】.", ["First steps.", "Unpack the whole box.", "Go."]),
         ("Pack:\nsocks\na warm hat", ["Pack: socks, a warm hat"]),
         ("\ufeffsoft\u00adly \x1b[1mnow\x00", ["softly now"]),
     ],
@@ -152,6 +165,13 @@ def test_a_letter_or_a_mark_alone_is_named(text, language, name):
         ("+1 20-3", "telephone", "en", None, "plus one, two zero, three"),
         ("3/4/2021", "date", "en", "dmy", "April third twenty twenty-one"),
         ("3/4", "date", "en", "dm", "April third"),
+        ("AHA", "characters", "en", None, "A, H, A"),
+        ("2,000", "ordinal", "en", None, "two thousandth"),
+        ("4", "number", "en", "ordinal", "fourth"),
+        ("2+9/11", "fraction", "en", None, "two and nine elevenths"),
+        ("03042021", "date", "en", "ddmmyyyy", "April third twenty twenty-one"),
+        ("4/21", "date", "en", "my", "April twenty twenty-one"),
+        ("2'5\"", "time", "en", None, "two minutes and five seconds"),
         ("$5", "currency", "en", None, "five dollars"),
     ],
 )

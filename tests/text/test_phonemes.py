@@ -121,6 +121,8 @@ def ipa_of(text, language="en"):
     [
         ("Close the gate.", "Cloze the gate."),
         ("He has read it.", "He has red it."),
+        ("He read it aloud.", "He red it aloud."),
+        ("Did he read it?", "Did he reed it?"),
         ("The pipes are made of lead.", "The pipes are made of led."),
         ("Take a bow.", "Take a bough."),
         ("She tied a bow.", "She tied a beau."),
@@ -142,6 +144,9 @@ def test_a_word_sounds_as_the_one_that_is_spelt_as_it_is_meant(text, rhyme):
         ("They produce milk.", "en-gb", "pɹədjˈuːs"),
         ("Shhh, grr.", "en", "ʃʃʃ ɡˈɜː"),
         ("A cat got an A today.", "en", "ɐ kˈæt ɡɑːt ɐn ˈeɪ"),
+        ("We used to sing.", "en", "jˈuːst"),
+        ("It is used to cut wood.", "en", "jˈuːzd"),
+        ("An EV has no IQ.", "en", "ˌiːvˈiː"),
         ("Our ETA is noon.", "en", "ˌiːtˌiːˈeɪ"),
     ],
 )

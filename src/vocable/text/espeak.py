@@ -94,7 +94,8 @@ def is_available() -> bool:
 
 def _library() -> _Library:
     with _LOCK:
-        if (library := _load()) is None:
+        library = _load()
+        if library is None:
             raise UserError(f"Turning text into phonemes needs espeak-ng. {INSTALL_HINT}")
         return library
 
@@ -118,7 +119,8 @@ def voice_for(language: str) -> str:
     code, *subtags = tag.split("-")
     regional = [f"{code}-{subtag}" for subtag in subtags]
     for name in (tag, *regional, _OTHER_REGIONS.get(code, code) if subtags else code):
-        if (voice := _VOICES.get(name, name)) in known:
+        voice = _VOICES.get(name, name)
+        if voice in known:
             return voice
     raise UserError(f"espeak-ng has no language '{language}'. Choose one from `espeak-ng --voices`, such as en-us.")
 
@@ -149,7 +151,8 @@ def _line(text: str, voice: str, with_stress: bool, keep_flags: bool) -> str:
     line = _with_tones(text, voice) if voice.partition("-")[0] in _TONAL else _library().read(text, voice, _IPA)
     line = line if keep_flags else LANGUAGE_FLAG.sub("", line)
     line = line if with_stress else re.sub("[ˈˌ'-]", "", line)
-    return "".join(f"{' '.join(phones)} ;eword " for word in line.split() if (phones := word.replace("_", " ").split()))
+    words = (word.replace("_", " ").split() for word in line.split())
+    return "".join(f"{' '.join(phones)} ;eword " for phones in words if phones)
 
 
 def phonemize(lines: Sequence[str], language: str, with_stress: bool = False, keep_flags: bool = False) -> list[str]:

@@ -32,7 +32,7 @@ NORMALIZER: Final = "v1"
 """The name that settings and models have for the normaliser. There is only one, and releases mend it in place."""
 
 _HELD = re.compile(f"[{HELD}]")
-_STYLED = re.compile("[ﬀ-ﬆ０-９Ａ-Ｚａ-ｚⅠ-Ⅻ\U0001d400-\U0001d7ff]+")
+_STYLED = re.compile("[ﬀ-ﬆ０-９Ａ-Ｚａ-ｚⅠ-Ⅻ₀-₉\U0001d400-\U0001d7ff]+")
 _LETTER, _LATIN = regex.compile(r"\p{L}"), regex.compile(r"\p{Latin}")
 _THAI_GAP = regex.compile(r"[\p{Thai}\p{Lao}]")
 _PROSE = re.compile(r"[A-Za-z]++(?:(?:['’-]|[,.;:!?]? )[A-Za-z]++)*+[.!?]?")
@@ -42,6 +42,10 @@ _DAY_FIRST = re.compile(r"(?i)en[-_](?!us|ca|ph)")
 
 class NothingToSay(UserError):
     """The text has no words: only marks, emoji or spaces."""
+
+
+_bare_word = lru_cache(4096)(Word)
+"""A text is mostly the same few words, and a frozen dataclass is slow to make."""
 
 
 class _Held:
@@ -62,7 +66,7 @@ class _Held:
 
     def word(self, written: str, spoken: str, tags: tuple[str, ...]) -> Word:
         if written.isalpha() and written.isascii():
-            return Word(written, spoken)
+            return _bare_word(written, spoken)
         if self._meanings and _HELD.search(written):
             written = _HELD.sub(lambda held: self._meanings[held[0]][0], written)
             spoken = _HELD.sub(lambda held: self._meanings[held[0]][1], spoken)

@@ -49,13 +49,13 @@ def inline_transcript(text: str) -> str:
 
 
 def with_possessives(text: str) -> str:
-    """English text with the `'s` after an inline word moved into it."""
+    """English text with the `'s` or the `s` after an inline word moved into it."""
 
     def joined(word: re.Match[str]) -> str:
         last = word[1][-1]
         return f"⟦{word[1]}{'ᵻz' if last in 'szʃʒ' else 's' if last in 'ptkfθ' else 'z'}⟧"
 
-    return re.sub(rf"{INLINE.pattern}['’]s\b", joined, text)
+    return re.sub(rf"{INLINE.pattern}['’]?s\b", joined, text)
 
 
 def phones(word: str, voice: str) -> list[str]:
@@ -66,7 +66,8 @@ def phones(word: str, voice: str) -> list[str]:
         for written, own in (*_ENGLISH, *(_AMERICAN if voice.startswith("en-us") else _BRITISH)):
             word = re.sub(written, own, word)
     compounds = "|".join(filter(None, [_COMPOUNDS.get(code), _COMPOUNDS[""]]))
-    result, stress = [], ""
+    result = []
+    stress = ""
     for phone in re.findall(rf"[ˈˌ]|(?:{compounds}|[^\W\d_]){_MODIFIERS}", word):
         if phone in "ˈˌ":
             stress = phone

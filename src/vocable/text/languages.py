@@ -66,12 +66,15 @@ def language_tag(language: str) -> str | None:
     """
     language = language.strip().lower()
     first, *subtags = re.split("[-_]", language.partition(".")[0])
-    if (len(first) <= 3 or first in _ALIASES) and (code := _code(first)):
+    code = _code(first) if len(first) <= 3 or first in _ALIASES else None
+    if code:
         return "-".join([code, *("gb" if subtag == "uk" else subtag for subtag in subtags)])
-    if tag := _named_tags().get(_words(language)):
+    tag = _named_tags().get(_words(language))
+    if tag:
         return _ALIASES.get(tag, tag)
     name, *rest = re.split(r"[-_\s(,]+", language.rstrip(")"), maxsplit=1)
-    if not (rest and (tag := language_tag(name))):
+    tag = language_tag(name) if rest else None
+    if not tag:
         return None
     region = _region(rest[0])
     return f"{tag}-{region}" if region else tag
@@ -115,3 +118,8 @@ def detect_language(texts: Iterable[str]) -> Detection:
 def is_sayable(text: str) -> bool:
     """Whether it has a letter, a number or a tag."""
     return _SAYABLE.search(text) is not None
+
+
+def word_table(text: str) -> dict[str, str]:
+    """A table of short forms, from `short words, short words, ...`."""
+    return dict(entry.strip().split(" ", 1) for entry in text.split(",") if entry)

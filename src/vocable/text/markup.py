@@ -34,7 +34,9 @@ _HTML_STYLE = re.compile(
     re.I | re.S,
 )
 _SOFT_BREAK = regex.compile(r"[\xad\ufffe](?:[ \t]{0,8}\n[ \t]{0,8}| (?=\p{Ll}))?")
-_FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)\n[\w-]+ ?[:=].*\n(?:.*\n){0,100}?(?:\1|\.\.\.)[ \t]*(?:\n|\Z)")
+_FRONT_MATTER = re.compile(
+    r"\A\s*(---|\+\+\+)[ \t]*\n(?:#.*\n){0,5}[\w-]+ ?[:=].*\n(?:.*\n){0,100}?(?:\1|\.\.\.)[ \t]*(?:\n|\Z)"
+)
 _HTML_RAISED = re.compile(r"<sup>(-?\d{1,3})</sup>", re.I)
 _RAISED = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 _SPACED_ELLIPSIS = re.compile(r" ?\.(?: \.){2,3}(?![\w.])")
@@ -95,13 +97,15 @@ def _token_texts(tokens: Any) -> Iterator[str]:
 
 
 def _inline(source: str, links: dict[str, Any]) -> str:
-    pieces, start = [], 0
+    pieces = []
+    start = 0
     while start < len(source):
         end = start + _INLINE_CHARACTERS
         if end < len(source):
             places = (source.rfind(gap, start + _INLINE_CHARACTERS // 2, end) for gap in ("\n", ". ", " "))
             end = next((place for place in places if place > 0), end)
-        piece, start = source[start:end], end
+        piece = source[start:end]
+        start = end
         if _INLINE_MARK.search(piece):
             tokens: list[Any] = []
             _parser().inline.parse(piece, _parser(), links, tokens)
@@ -145,8 +149,8 @@ def blocks(text: str) -> Iterator[Block]:
     """The blocks of `visible` text. Some may be empty."""
     text = _HTML_RAISED.sub(lambda raised: raised[1].translate(_RAISED), _FRONT_MATTER.sub("", text))
     text = _HTML_STYLE.sub("", _HTML_SPACE.sub(" ", _HTML_BREAK.sub("\n\n", text)))
-    text = _TIMES.sub(r"\1×\2", _BULLET.sub(r"\1- ", text))
-    if not _BLOCK_MARK.search(text := text.rstrip()):  # The parser takes long to load.
+    text = _TIMES.sub(r"\1×\2", _BULLET.sub(r"\1- ", text)).rstrip()
+    if not _BLOCK_MARK.search(text):  # The parser takes long to load.
         return iter([Block(_plain(_inline(text, {})), True)])
     tokens: list[Any] = []
     links: dict[str, Any] = {}
@@ -157,7 +161,9 @@ def blocks(text: str) -> Iterator[Block]:
 
 
 def _blocks(tokens: list[Any], links: dict[str, Any]) -> Iterator[Block]:
-    number, lists, cells = "", 0, list[str]()
+    number = ""  # Of the list's item whose text is still to come.
+    lists = 0
+    cells: list[str] = []
     for before, token in zip([None, *tokens], tokens, strict=False):
         if number and token.type not in ("paragraph_open", "heading_open", "inline"):
             yield Block(number.strip(), False)

@@ -2,12 +2,15 @@
 
 import re
 import threading
+import unicodedata
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 MAX_DIGITS = 18
 """A longer number is read digit by digit."""
 UNSPACED_NUMBERS = ("ja", "ko", "th", "yue", "zh")
+VULGAR = "¼½¾⅐-⅞"
+"""For a character class: the fractions that are one character."""
 ADDRESS = (
     r"(?i:https?://|file:///?|www\.)\S{1,200}|[\w.+&!-]{1,64}@[\w-]{1,64}(?:\.[\w-]{1,64}){1,5}(?:/\S{0,200})?"
     r"|[\w-]{1,64}(?:\.[\w-]{1,64}){0,5}\.(?:com|org|net|edu|gov|io|ai|dev|app|info|co|uk|de|fr|es|it|nl|br|pt|ru|eu|ch"
@@ -60,11 +63,9 @@ def spell_digits(digits: str, language: str) -> str:
     return gap.join(spell(int(digit), language) for digit in digits if digit.isdecimal())
 
 
-def spell_whole(digits: str, language: str) -> str:
-    """A count; or a code, digit by digit, if it is very long or starts with a zero."""
-    if len(digits) > MAX_DIGITS or (len(digits) > 1 and int(digits[0]) == 0):
-        return spell_digits(digits, language)
-    return spell(int(digits), language)
+def is_code(digits: str) -> bool:
+    """Whether it is read digit by digit: it is very long, or starts with a zero."""
+    return len(digits) > MAX_DIGITS or (len(digits) > 1 and int(digits[0]) == 0)
 
 
 def roman(text: str) -> int | None:
@@ -72,3 +73,33 @@ def roman(text: str) -> int | None:
         return None
     values = [{"I": 1, "V": 5, "X": 10, "L": 50, "C": 100, "D": 500, "M": 1000}[letter] for letter in text]
     return sum(-value if value < after else value for value, after in zip(values, [*values[1:], 0], strict=True))
+
+
+def vulgar_sides(symbol: str) -> tuple[int, int]:
+    """The numerator and the denominator of a `VULGAR` fraction."""
+    top, bottom = unicodedata.normalize("NFKC", symbol).split("⁄")
+    return int(top), int(bottom)
+
+
+class Date(NamedTuple):
+    year: str
+    """As it was written. It may be empty."""
+    month: int
+    day: int
+
+
+def date_fields(first: str, second: str, third: str, month_first: bool) -> Date | None:
+    """Three numbers as a date, if they can be one. `month_first` decides where either order could be meant."""
+    if len(first) == 4:
+        date = Date(first, int(second), int(third))
+    elif int(second) > 12 or (month_first and int(first) <= 12):
+        date = Date(third, int(first), int(second))
+    else:
+        date = Date(third, int(second), int(first))
+    return date if 1 <= date.month <= 12 and 1 <= date.day <= 31 else None
+
+
+def address_pieces(address: str) -> list[str]:
+    """The words, numbers and marks of an `ADDRESS`, without the `https://` that people leave unsaid."""
+    pieces = re.findall(r"\d+|[^\W\d_]+|.", re.sub("(?i)^https?://|/$", "", address))
+    return ["W W W" if piece == "www" else piece for piece in pieces]

@@ -37,12 +37,14 @@ _INITIALS = regex.compile(r"\p{Lu}|(?:\p{L}{1,2}\.)+\p{L}")
 
 def _is_abbreviation(before: str, word: str, following: str, language: str) -> bool:
     """Whether the full stop between the two words belongs to the first, and the sentence goes on."""
-    english, short = language == ENGLISH, word.lower()
+    english = language == ENGLISH
+    short = word.lower()
     if word.capitalize() in en.TITLES and word[0].isupper() and word.capitalize() not in en.STREETS:
         return True
     if word.capitalize() in en.STREETS and word[0].isupper():
         return following not in en.STARTERS
-    if _INITIALS.fullmatch(word) and word != "I":
+    is_label = before in en.STARTERS or before in en.REGNAL_NAMES or before.lower() in en.NUMBERED
+    if _INITIALS.fullmatch(word) and (word != "I" or (english and before.istitle() and not is_label)):
         if english and len(word) == 1 and before.lower() in en.LETTERED:
             return False
         return short in en.NEVER_LAST or following not in en.STARTERS
@@ -51,7 +53,7 @@ def _is_abbreviation(before: str, word: str, following: str, language: str) -> b
             return True
         if short in en.ABBREVIATIONS or short == "al":
             return following not in en.STARTERS
-        if short in en.BEFORE_NUMBERS or word.capitalize() in en.SHORT_MONTHS or word in en.SHORT_DAYS:
+        if short in (*en.BEFORE_NUMBERS, "rs") or word.capitalize() in en.SHORT_MONTHS or word in en.SHORT_DAYS:
             return following[:1].isdigit() or following in (*en.MONTHS, *en.SHORT_MONTHS) or _is_numeral(following)
         return False
     import sentencex
@@ -69,18 +71,24 @@ def _is_numeral(word: str) -> bool:
 
 def sentences(text: str, language: str) -> Iterator[tuple[str, bool]]:
     """Each sentence of a block, and whether a space follows it."""
-    start, listed, checked = 0, 0, 0
+    start = 0
+    listed = 0  # The number of the last item of a list.
+    checked = 0  # The last place that is known to have words before it.
     for end in _END.finditer(text):
-        place, stop = end.start(), end["stop"] or ""
+        place = end.start()
+        stop = end["stop"] or ""
         if end.end() == len(text):
             break
+        if text.startswith(("> ", "→ "), end.end()):  # A path through menus goes on.
+            continue
         if checked <= start:  # Marks with no words before them open the next sentence.
             if not is_sayable(text[max(start, place - 200) : place]):
                 continue
             checked = place
         following = _NEXT_WORD.match(text, end.end())[1]
         if not end["gap"]:
-            before, after = text[place - 1], text[end.end()]
+            before = text[place - 1]
+            after = text[end.end()]
             if stop.isascii() or stop[0] == "…":
                 if not (_UNSPACED.match(before) and _UNSPACED.match(after)) or stop[0] in ".…":
                     continue
@@ -88,7 +96,8 @@ def sentences(text: str, language: str) -> Iterator[tuple[str, bool]]:
                 continue
         if following[:1].islower() and not text[start].islower() and (end["closers"] or stop[-1:] in (".", "…")):
             continue
-        if stop == "." and not end["closers"] and (last := _LAST_WORD.match(text, max(start, place - 20), place)):
+        last = _LAST_WORD.match(text, max(start, place - 20), place)
+        if last and stop == "." and not end["closers"]:
             word = last[0].lstrip("'’.")
             opens = last.start() == start or text[max(0, last.start() - 2) : last.start()].endswith(("\n", ": "))
             if word.isdecimal() and listed and int(word) == listed + 1:
@@ -175,17 +184,20 @@ def _size(words: Sequence[Word]) -> int:
 
 def _packed(runs: Iterable[Sequence[Word]], limit: int, enough: float) -> Iterator[list[Word]]:
     """Runs joined up to `limit`. A part that has reached `enough` takes no more."""
-    part, size = list[Word](), 0
+    part: list[Word] = []
+    size = 0
     for run in runs:
         run_size = _size(run)
         if part and (size + run_size > limit or size > enough):
             yield part
-            part, size = [], 0
+            part = []
+            size = 0
         part += run
         size += run_size + (not run[-1].joined)
         if run[-1].pause == "paragraph":
             yield part
-            part, size = [], 0
+            part = []
+            size = 0
     if part:
         yield part
 
@@ -249,10 +261,9 @@ def _fitted(words: Sequence[Word], limit: int, level: int = 0) -> Iterator[Seque
         runs = (run for group in _groups(words, _BREAKS[level]) for run in _fitted(group, limit, level + 1))
         # Parts of like length, so that a sentence's last word is not left alone.
         yield from _packed(runs, limit, size / ceil(size / limit) if level > 1 else limit)
-    elif len(pieces := _pieces(words[0])) > 1:
-        yield from _fitted(pieces, limit, 1)
     else:
-        yield words
+        pieces = _pieces(words[0])
+        yield from _fitted(pieces, limit, 1) if len(pieces) > 1 else [words]
 
 
 def parts_of(sentences: Iterable[Sequence[Word]], limit: int | None, pack: bool) -> Iterator[TextPart]:

@@ -3,8 +3,10 @@
 import re
 import unicodedata
 
+from vocable.text.english import numbers as english
+from vocable.text.english.words import MONTHS
 from vocable.text.languages import ENGLISH, language_code
-from vocable.text.numbers import MAX_DIGITS, has_numbers, spell, spell_digits
+from vocable.text.numbers import has_numbers, roman, spell, spell_digits
 
 _ENGLISH_NAMES = {
     ".": "period", "-": "dash", "–": "dash", "—": "dash", "/": "slash", "\\": "backslash", "_": "underscore",
@@ -18,12 +20,12 @@ def name_of(character: str, language: str) -> str | None:
     """What a screen reader says for one letter or mark. None for any other text, and for a name that is not known."""
     if len(character) != 1:
         return None
-    category, is_english = unicodedata.category(character), language_code(language) == ENGLISH
+    category = unicodedata.category(character)
     if category in ("Lu", "Ll"):
         return character.upper() if character.isascii() else None
     if not (category[0] == "P" or category in ("Sm", "Sc", "Sk") or character in "°©®"):
         return None
-    if is_english:
+    if language_code(language) == ENGLISH:
         return _ENGLISH_NAMES.get(character) or unicodedata.name(character, "").lower() or None
     from vocable.text.multilingual.language import language_of
 
@@ -43,29 +45,70 @@ def _ordinal(number: int, language: str) -> str:
     return own.spell(number, own.grammar.ordinal)
 
 
+def _whole_number(text: str) -> int | None:
+    """Of `21`, `21st`, `1,000` or `XIV`."""
+    match = re.fullmatch(r"(\d{1,3}(?:[,. ]\d{3}){1,5}|\d{1,18})(?:st|nd|rd|th|\.)?", text)
+    return int(re.sub(r"\D", "", match[1])) if match else roman(text)
+
+
+def _date_parts(text: str, format: str) -> dict[str, str]:
+    """The digits for each of y, m and d in a format such as `dmy`, `dd-mm-yyyy` or `yyyymmdd`. Empty if they differ."""
+    runs = re.findall("y+|m+|d+", format.lower())
+    groups = re.findall(r"\d+", text)
+    if len(groups) == 1 and len(runs) > 1:
+        widths = re.fullmatch("".join(rf"(\d{{{len(run)}}})" for run in runs), groups[0])
+        groups = list(widths.groups()) if widths else []
+    is_whole = len(groups) == len(runs) and all(len(group) <= 4 for group in groups)
+    return {run[0]: group for run, group in zip(runs, groups, strict=True)} if is_whole else {}
+
+
+def _date(text: str, format: str, code: str) -> str:
+    parts = _date_parts(text, format)
+    if len(parts.get("y", "")) in (1, 2):
+        parts["y"] = "20" + parts["y"].zfill(2)
+    if len(parts) == 3:
+        return "{y}-{m}-{d}".format(**parts)
+    if code != ENGLISH or not parts or not 1 <= int(parts.get("m", 1)) <= 12:
+        return text
+    month = MONTHS[int(parts["m"]) - 1] if "m" in parts else None
+    day = spell(int(parts["d"]), ENGLISH, "ordinal") if "d" in parts else None
+    return " ".join(filter(None, [month, day, parts.get("y")]))
+
+
+def _fraction(text: str, code: str) -> str:
+    """SSML writes one and a half as `1+1/2`."""
+    match = re.fullmatch(r"(?:(\d{1,9})[+ ])?(\d{1,9})/([1-9]\d{0,8})", text)
+    if not match or code != ENGLISH or match[3] == "1":
+        return text.replace("+", " ")
+    words = english.fraction(int(match[2]), int(match[3]), bool(match[1]))
+    return f"{english.amount(match[1])} {words}" if match[1] else words
+
+
 def say_as(text: str, interpret_as: str, language: str, format: str | None = None) -> str:
     """Plain text for the front end to read in place of a `say-as` element. What it cannot improve stays as it is."""
-    kind, code, groups = interpret_as.lower(), language_code(language), re.findall(r"\d+", text)
+    kind = interpret_as.lower()
+    if kind == "number" and format in ("ordinal", "digits", "telephone"):
+        kind = format
+    code = language_code(language)
     if kind in ("characters", "spell-out", "letters", "verbatim"):
         characters = "".join(text.split())
         return ", ".join(_digits(one, code) if one.isdecimal() else name_of(one, language) or one for one in characters)
-    if kind == "digits":
+    if kind in ("digits", "number_digit"):
         return re.sub(r"\d+", lambda digits: _digits(digits[0], code), text)
     if kind == "telephone":
         plus = f"{name_of('+', language) or '+'} ".replace(" sign", "") if text.lstrip().startswith("+") else ""
         pieces = re.findall(r"\d+|[^\W\d]+", text)
         return plus + ", ".join(_digits(piece, code) if piece.isdecimal() else piece for piece in pieces)
-    whole = re.fullmatch(rf"\s*(\d{{1,{MAX_DIGITS}}})(?:st|nd|rd|th|\.)?\s*", text)
-    if whole and has_numbers(code) and kind in ("cardinal", "number"):
-        return spell(int(whole[1]), code)
-    if whole and has_numbers(code) and kind == "ordinal":
-        return _ordinal(int(whole[1]), language)
-    if kind == "date" and format and sorted(format) == ["d", "m", "y"] and len(groups) == 3:
-        year, month, day = (groups[format.index(part)] for part in "ymd")
-        return f"{year if len(year) > 2 else '20' + year.zfill(2)}-{month}-{day}"
-    if kind == "date" and format in ("md", "dm", "my", "ym") and len(groups) == 2 and code == ENGLISH:
-        from vocable.text.english.words import MONTHS
-
-        month, other = groups if format[0] == "m" else reversed(groups)
-        return f"{MONTHS[int(month) - 1]} {other.lstrip('0')}" if len(month) < 3 and 1 <= int(month) <= 12 else text
+    if kind in ("expletive", "bleep"):
+        return "beep"
+    if kind == "date" and format:
+        return _date(text, format, code)
+    if kind == "fraction":
+        return _fraction(text, code)
+    if kind == "time":
+        return re.sub(r"^(\d\d?)'(\d\d?)\"$", lambda length: f"0:{length[1]:0>2}:{length[2]:0>2}", text)
+    is_decimal = kind != "ordinal" and re.search(r"[.,]\d", text)  # The normaliser knows the language's decimal mark.
+    number = _whole_number(text.strip()) if has_numbers(code) and not is_decimal else None
+    if number is not None and kind in ("cardinal", "number", "ordinal"):
+        return _ordinal(number, language) if kind == "ordinal" else spell(number, code)
     return text

@@ -233,7 +233,8 @@ class Inventory:
             piece = next((rest[:end] for end in range(len(rest), 0, -1) if rest[:end] in self.ids), rest[0])
             alike = [piece[0], *(sound for group in _NEAR_SOUNDS if piece in group for sound in group)]
             choices = (choice for sound in (piece, *alike) for choice in (sound, sound + "ː"))
-            if known := next((choice for choice in choices if choice in self.ids and not is_pause(choice)), None):
+            known = next((choice for choice in choices if choice in self.ids and not is_pause(choice)), None)
+            if known:
                 nearest.append(known)
             rest = rest[len(piece) :]
         return nearest

@@ -1,15 +1,15 @@
-"""How English says what is written in digits: amounts, money, measures, years, dates, times and fractions."""
-
-import re
-import unicodedata
+"""How English says what is written in digits: amounts, money, units, years, times and fractions."""
 
 from vocable.text.english import words as en
 from vocable.text.languages import ENGLISH
-from vocable.text.numbers import MAX_DIGITS, spell, spell_digits, spell_whole
+from vocable.text.numbers import MAX_DIGITS, is_code, spell, spell_digits, vulgar_sides
 
-VULGAR = "¼½¾⅐-⅞"
 AMOUNT = r"(?:(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d+)(?:\.\d+)?|\.\d+)"
-_UNITS_IN_ANY_CASE = {symbol.lower(): words for symbol, words in en.UNITS.items()} | en.UNITS
+_UNITS_IN_ANY_CASE = {
+    symbol.lower(): words for symbol, words in en.UNITS.items() if not words.startswith(("pico", "nano"))
+}
+_CASELESS = ("KG", "KM", "mb", "gb", "tb", "kb", "hz", "kw", "KW", "kv", "db")
+"""The units of two letters whose case people get wrong, with no other meaning."""
 _LONGEST_COUNT = 9
 """More digits than this, with no commas, are a code."""
 
@@ -22,6 +22,11 @@ def year(number: int) -> str:
     return spell(number, ENGLISH, "numbering-year").replace("oh-", "oh ")
 
 
+def written_year(text: str) -> str:
+    """Of four digits, or of the last two."""
+    return f"oh {digits(text[1:])}" if text[0] == "0" else year(int(text))
+
+
 def digits(text: str) -> str:
     return spell_digits(text, ENGLISH)
 
@@ -29,10 +34,11 @@ def digits(text: str) -> str:
 def amount(text: str) -> str:
     """Return the words of an `AMOUNT`."""
     whole, point, decimals = text.partition(".")
-    if len(whole) > _LONGEST_COUNT and "," not in whole:
+    ungrouped = whole.replace(",", "")
+    if not whole or is_code(ungrouped) or (whole == ungrouped and len(whole) > _LONGEST_COUNT):
         words = digits(whole)
     else:
-        words = spell_whole(whole.replace(",", ""), ENGLISH) if whole else ""
+        words = spell(int(ungrouped), ENGLISH)
     return f"{words} point {digits(decimals)}".strip() if point else words
 
 
@@ -43,13 +49,20 @@ def nth(text: str) -> str:
 
 
 def plural(words: str) -> str:
-    head, gap, rest = words.partition(" ")
-    return (head if head in en.UNCOUNTED else en.PLURALS.get(head, head + "s")) + gap + rest
+    """Of a unit: its noun is the last word, but in "mile per hour", "degree Celsius" and "millimeter of mercury"."""
+    names = words.split()
+    is_noun_first = names[0] in ("degree", "per") or names[1:2] in (["per"], ["of"])
+    place = 0 if is_noun_first else -1
+    noun = names[place]
+    if noun not in en.UNCOUNTED and not noun.endswith("hertz"):
+        names[place] = en.PLURALS.get(noun, noun + "s")
+    return " ".join(names)
 
 
-def house_number(text: str) -> str:
+def pairs(text: str) -> str:
     """708 is "seven oh eight", and 1211 "twelve eleven"."""
-    head, tail = int(text[:-2]), int(text[-2:])
+    head = int(text[:-2])
+    tail = int(text[-2:])
     if not tail or (len(text) == 4 and head % 10 == 0 and tail < 10):
         return year(int(text))
     return f"{spell(head, ENGLISH)} {'oh ' * (tail < 10)}{spell(tail, ENGLISH)}"
@@ -67,36 +80,48 @@ def fraction(top: int, bottom: int, after_whole: bool = False) -> str:
 
 
 def vulgar_fraction(symbol: str, after_whole: bool) -> str:
-    top, bottom = unicodedata.normalize("NFKC", symbol).split("⁄")
-    return fraction(int(top), int(bottom), after_whole)
+    return fraction(*vulgar_sides(symbol), after_whole)
 
 
 def unit(symbol: str, many: bool) -> str | None:
     """The words for `km`, `m²` or `km/h`, or None if it is no unit."""
     top, slash, bottom = symbol.partition("/")
     if slash:
-        above, below = unit(top, many), None if "/" in bottom else unit(bottom, False)
-        return above and f"{above} per {below or bottom}" if below or bottom.isalpha() else None
+        above = unit(top, many)
+        below = divisor(bottom) or (bottom.isalpha() and bottom)
+        return f"{above} per {below}" if above and below else None
     power = {"²": "square ", "2": "square ", "³": "cubic ", "3": "cubic "}.get(symbol[-1:], "")
     name = symbol[:-1] if power else symbol
     # Of two letters, MB and mb, or MM and mm, differ.
-    is_any_case = len(name) > 2 or name == "KG" or (len(name) == 2 and name.istitle() and name.lower() in en.UNITS)
+    is_any_case = len(name) > 2 or name in _CASELESS or (len(name) == 2 and name.istitle() and name.lower() in en.UNITS)
     words = en.UNITS.get(name) or (_UNITS_IN_ANY_CASE.get(name.lower()) if is_any_case else None)
     return words and power + (plural(words) if many else words)
 
 
-def money(symbol: str, text: str, scale: str, many: bool) -> str:
+def divisor(symbol: str) -> str | None:
+    """The words for a unit after a slash."""
+    if symbol in ("s2", "s²"):
+        return "second squared"
+    return None if "/" in symbol else unit(symbol, False) or en.PERIODS.get(symbol)
+
+
+def currency(sign: str, many: bool) -> str:
+    return plural(en.CURRENCIES[sign]) if many else en.CURRENCIES[sign]
+
+
+def money(sign: str, text: str, scale: str, many: bool) -> str:
     """`scale` is a word such as million, or empty. Not `many` is for "a five dollar bill"."""
-    name = en.UNITS[symbol]
     whole, _, cents = text.partition(".")
-    if scale or (cents and (len(cents) > 2 or symbol not in en.CENTS)):
-        return " ".join(filter(None, [amount(text), scale, plural(name) if many else name]))
+    cents = cents[:2] + cents[2:].rstrip("0")
+    cent = en.CENTS.get({"dollar": "$", "euro": "€", "pound": "£"}.get(en.CURRENCIES[sign].split()[-1], sign))
+    if scale or len(cents) > 2 or (cents and not cent):
+        return " ".join(filter(None, [amount(text), scale, currency(sign, many)]))
     count = int(cents.ljust(2, "0"))
-    words = [amount(whole or "0"), plural(name) if many and whole != "1" else name]
-    if not count:
-        return " ".join(words)
-    small = [spell(count, ENGLISH), plural(en.CENTS[symbol]) if many and count > 1 else en.CENTS[symbol]]
-    return " ".join(words + small if whole.strip("0") else small)
+    words = f"{amount(whole or '0')} {currency(sign, many and whole != '1')}"
+    if not (cent and count):
+        return words
+    small = f"{spell(count, ENGLISH)} {plural(cent) if many and count > 1 else cent}"
+    return f"{words} {small}" if whole.strip("0") else small
 
 
 def clock(hours: int, minutes: int, has_half: bool) -> str:
@@ -105,21 +130,3 @@ def clock(hours: int, minutes: int, has_half: bool) -> str:
     if not minutes:
         return hour if has_half else f"{hour} o'clock" if 0 < hours <= 12 else f"{hour} hundred"
     return f"{hour} {'oh ' * (minutes < 10)}{spell(minutes, ENGLISH)}"
-
-
-def date(text: str, day_first: bool, yearless: bool = False) -> str | None:
-    """Of `2024-03-05`, `3/5/2024` or `5.3.2024`, or a `yearless` `3/5`. None if it is no date."""
-    short = r"(\d\d?)(/)(\d\d?)()" if yearless else r"(\d\d?)([-/.])(\d\d?)\2([12]\d{3}|(?<=/)\d\d)"
-    if match := re.fullmatch(r"([12]\d{3})([-/])(\d\d?)\2(\d\d?)", text):
-        written_year, month, day = match[1], int(match[3]), int(match[4])
-    elif match := re.fullmatch(short, text):
-        written_year, month, day = match[4], int(match[1]), int(match[3])
-        if month > 12 or (day <= 12 and (day_first or match[2] == ".")):
-            month, day = day, month
-    else:
-        return None
-    if not (1 <= month <= 12 and 1 <= day <= 31):
-        return None
-    said = f"oh {digits(written_year[1])}" if written_year[:1] == "0" else written_year and year(int(written_year))
-    name = en.MONTHS[month - 1]
-    return (f"the {ordinal(day)} of {name} {said}" if day_first else f"{name} {ordinal(day)} {said}").strip()

@@ -7,10 +7,11 @@ training saw only as a noun. README.md describes the two tables.
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from vocable.text.english import words as en
 from vocable.text.espeak import by_mnemonics
 from vocable.text.ipa import INLINE
 
@@ -114,13 +115,15 @@ def _word_class(token: str, word: str) -> str:
 
 def features(tokens: Sequence[str], place: int) -> tuple[list[str], list[str]]:
     """The grammatical and the lexical features of the homograph at `place`."""
-    before, after = tokens[max(0, place - WINDOW) : place], tokens[place + 1 : place + 1 + WINDOW]
+    before = tokens[max(0, place - WINDOW) : place]
+    after = tokens[place + 1 : place + 1 + WINDOW]
     near = [*[_EDGE] * (WINDOW - len(before)), *before, tokens[place], *after, *[_EDGE] * (WINDOW - len(after))]
     words = [token.lower().replace("’", "'") for token in near]
     classes = list(map(_word_class, near, words))
     third, second, last, _, following, further = classes[WINDOW - 3 : WINDOW + 3]
     if second in ("have", "is", "was") and last in ("we", "he"):  # "Have you read" is as "you have read".
-        classes[WINDOW - 2 : WINDOW] = second, last = last, second
+        second, last = last, second
+        classes[WINDOW - 2 : WINDOW] = second, last
         words[WINDOW - 2], words[WINDOW - 1] = words[WINDOW - 1], words[WINDOW - 2]
     governor = next((name for name in classes[WINDOW - 1 :: -1] if name not in ("not", "often", "-ly")), _EDGE)
     case = "lower" if near[WINDOW].islower() else "opening" if last in (_EDGE, "(") else "capital"
@@ -159,7 +162,34 @@ def _weights(group: str) -> dict[str, float]:
     return dict(zip(cells[::2], map(float, cells[1::2]), strict=True))
 
 
+def _classes(tokens: Sequence[str]) -> list[str]:
+    return [_word_class(token, token.lower().replace("’", "'")) for token in tokens]
+
+
+def _governors(tokens: Sequence[str], place: int) -> list[str]:
+    """The classes of the two words before `place`, the nearest first, passing over adverbs."""
+    classes = _classes(tokens[max(0, place - WINDOW) : place])
+    return [*(name for name in reversed(classes) if name not in ("not", "often", "very", "-ly")), _EDGE, _EDGE][:2]
+
+
+def _is_habit(tokens: Sequence[str], place: int) -> bool:
+    """Whether "used" is that of "I used to swim" or "I am used to it", and not of "it is used to cut wood"."""
+    after = _classes(tokens[place + 1 : place + 3])
+    if after[:1] != ["to"]:
+        return False
+    governor, subject = _governors(tokens, place)
+    is_accustomed = after[1:] and after[1] in ("a", "the", "my", "her", "this", "that", "it", "him", "-ing", "how")
+    if governor in ("is", "was", "have") and not is_accustomed:
+        return subject in ("we", "he")
+    return True
+
+
 def choose(homograph: Homograph, tokens: Sequence[str], place: int) -> Reading:
+    first, second = homograph.readings
+    follows_pronoun = place and tokens[place - 1].lower() in ("he", "she")
+    if (first.tags, second.tags) == ("d", "v") and follows_pronoun:
+        # With no -s, "she read" can only be the past, unless it is a question's "did she read".
+        return second if _governors(tokens, place)[1] in ("will", "do") else first
     terms = inputs(homograph, tokens, place)
     return homograph.readings[sum(_weights(group).get(feature, 0) * value for group, feature, value in terms) > 0]
 
@@ -174,15 +204,26 @@ _UNUSUAL = re.compile(r"(?i)^[^aeiouy]+$|([a-z])\1\1|[hw]{2}$")
 """Every interjection is, and few other words are."""
 _DRAWN_OUT = re.compile(r"([a-z])\1{2,}")
 _LETTERS = {
-    "A": "eI", "E": "i:", "H": "eItS", "I": "aI", "K": "keI", "O": "oU", "T": "ti:", "V": "vi:", "W": "dVb@Lju:",
+    "A": "eI", "B": "bi:", "C": "si:", "D": "di:", "E": "i:", "F": "Ef", "G": "dZi:", "H": "eItS", "I": "aI",
+    "J": "dZeI", "K": "keI", "L": "El", "M": "Em", "N": "En", "O": "oU", "P": "pi:", "Q": "kju:", "R": "A@", "S": "Es",
+    "T": "ti:", "U": "ju:", "V": "vi:", "W": "dVb@Lju:", "X": "Eks", "Y": "waI",
 }  # fmt: skip
-_INITIALS = ("WHO", "ETA", "AKA", "IV")
-"""espeak-ng spells out most short words in capitals, but not these."""
+_INITIALS = en.word_set("""
+ABS AKA AM APR COO DOB DOJ DUI EMT EPA ESP EST ETA HOA ICU IMF IOU IPO IRA IST MIT OCD ROI SOS SUV UAE UPS WHO idk
+""")
+"""espeak-ng spells out most short words in capitals, but not these, nor some of two letters."""
+_TWO_LETTER_WORDS = en.SHORT_WORDS | {"OK", "OH", "AH", "EH", "UH", "UM", "HA", "HI", "OW", "YO", "US", "ID"}
 _AFTER_LETTER = frozenset(["is", "was", "and", "or", "to", "for", "through", "as", "stands", "comes", "plus", "minus"])
 """The article is never followed by one of these."""
 _DROPPED_YOD = re.compile("(?<=[dnz])(?='u:)")
 """Where most accents outside America have a y, as in "produce"."""
 _OPENING = ".!?:;…—(["
+
+
+def _around(text: str, word: re.Match[str]) -> str:
+    """The word with all that is joined to it, up to a space on each side."""
+    head = text[max(0, word.start() - 40) : word.start()].rpartition(" ")[2]
+    return head + text[word.start() : word.end() + 40].partition(" ")[0]
 
 
 def _is_letter_a(text: str, matches: Sequence[re.Match[str]], place: int) -> bool:
@@ -194,7 +235,8 @@ def _is_letter_a(text: str, matches: Sequence[re.Match[str]], place: int) -> boo
     if after in _AFTER_LETTER or (after == "." and text[word.end() + 1 : word.end() + 2].isalpha()):
         return True
     if word[0] == "a":
-        return after == "b"
+        hyphened = r"(?<![\w-])(?:[A-Za-z]-)+[A-Za-z](?![\w-])"  # As in "c-a-t".
+        return after == "b" or ("-" in (before, after) and bool(re.search(hyphened, _around(text, word))))
     if len(after) == 1 and (after.isupper() or after == "-"):
         return True
     if before in _OPENING or text[word.start() - 1] in "\"“‘'":
@@ -204,15 +246,23 @@ def _is_letter_a(text: str, matches: Sequence[re.Match[str]], place: int) -> boo
     return not (after[0].isupper() and (before.islower() or not any(map(str.islower, others))))
 
 
+def _are_initials(word: str) -> bool:
+    return word in _INITIALS or (len(word) == 2 and set(word) <= _LETTERS.keys() and word not in _TWO_LETTER_WORDS)
+
+
+@lru_cache(4096)
 def _interjection(word: str) -> str | None:
     if not _UNUSUAL.search(word):
         return None
-    if word[1:].islower() and (match := _INTERJECTION.fullmatch(word.lower())):
+    is_initials = not word[1:].islower() and not re.fullmatch("SHH+|HMM+|BRR+|GRR+", word)
+    match = None if is_initials else _INTERJECTION.fullmatch(word.lower())
+    if match:
         return by_mnemonics(list(_INTERJECTIONS.values())[(match.lastindex or 1) - 1])
-    if not word[1:].islower() or not (drawn := _DRAWN_OUT.search(word)) or not word.strip("ivxw"):
+    drawn = _DRAWN_OUT.search(word)
+    if is_initials or not drawn or not word.strip("ivxw"):
         return None
     # As in "sooo", "goood" and "yesss".
-    is_double = (drawn[1] in "eo" and drawn.end() < len(word)) or drawn[1] == "l"
+    is_double = (drawn[1] in "eo" and word[drawn.end() : drawn.end() + 1] not in "aiu") or drawn[1] == "l"
     return _DRAWN_OUT.sub(r"\1\1" if is_double else r"\1", word)
 
 
@@ -222,16 +272,20 @@ def with_pronunciations(text: str, voice: str) -> str:
     tokens = [match[0] for match in matches]
     has_lower_case = not text.isupper()
     table = homographs()
-    pieces, done = [], 0
+    pieces = []
+    done = 0
     for place, (match, token) in enumerate(zip(matches, tokens, strict=True)):
         said: str | None
-        if homograph := table.get(token.lower()):
+        homograph = table.get(token.lower())
+        if homograph:
             phonemes = choose(homograph, tokens, place).phonemes
             said = by_mnemonics(phonemes if voice.startswith("en-us") else _DROPPED_YOD.sub("j", phonemes))
+        elif token.lower() == "used":
+            said = by_mnemonics("j'u:st") if _is_habit(tokens, place) else None
         elif token in ("A", "a"):
             said = by_mnemonics("'eI") if _is_letter_a(text, matches, place) else None
-        elif token in _INITIALS and has_lower_case and (token != "WHO" or (place and tokens[-1] != "?")):
-            *first, last = (_LETTERS[letter] for letter in token)
+        elif _are_initials(token) and has_lower_case and (token != "WHO" or (place and tokens[-1] != "?")):
+            *first, last = (_LETTERS[letter] for letter in token.upper())
             said = by_mnemonics("".join(f",{letter}" for letter in first) + f"'{last}")
         else:
             said = _interjection(token) if len(token) > 1 else None

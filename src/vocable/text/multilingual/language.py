@@ -2,21 +2,27 @@
 
 import re
 import tomllib
+import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import time
 from decimal import Decimal
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+import regex
 from babel import Locale, UnknownLocaleError
 from babel.numbers import get_currency_name, get_decimal_symbol, list_currencies
 from babel.units import format_compound_unit, format_unit
 
-from vocable.text.languages import language_code, language_tag
-from vocable.text.numbers import UNSPACED_NUMBERS, has_numbers, roman, rule_sets, spell
+from vocable.text.languages import language_code, language_tag, word_table
+from vocable.text.numbers import UNSPACED_NUMBERS, has_numbers, is_code, roman, rule_sets, spell, spell_digits
 
+Match: TypeAlias = regex.Match[str]
+
+_WORD = regex.compile(r" ?([\p{L}\p{M}]{1,40})")
+_LAST_WORD = regex.compile(r"([\p{L}\p{M}]{1,40}) ", regex.REVERSE)
 _UNITS = {
     "km": "kilometer", "m": "meter", "dm": "decimeter", "cm": "centimeter", "mm": "millimeter", "µm": "micrometer",
     "μm": "micrometer", "nm": "nanometer", "ft": "foot", "yd": "yard", "km²": "square-kilometer", "m²": "square-meter",
@@ -43,6 +49,8 @@ _CURRENCY_SIGNS = {
     "$": "USD", "€": "EUR", "£": "GBP", "¥": "JPY", "₹": "INR", "₩": "KRW", "₽": "RUB", "₺": "TRY", "₴": "UAH",
     "₪": "ILS", "₫": "VND", "฿": "THB", "₡": "CRC", "₱": "PHP", "₦": "NGN", "R$": "BRL", "US$": "USD", "Mex$": "MXN",
 }  # fmt: skip
+_LEADING_CODES = ("CHF", "CAD", "AUD", "SEK", "NOK", "DKK", "PLN", "CZK", "HUF", "CNY", "ARS", "COP", "CLP")
+"""With those of the signs, the codes that count before an amount. Others may be words there, as in "TOP 10"."""
 _NAMESAKES = (
     ("USD", "CAD", "AUD"), ("MXN", "ARS", "COP", "CLP", "UYU", "DOP"), ("GBP", "EGP"), ("INR", "PKR"), ("RUB", "BYN"),
     ("KRW", "KPW"), ("SEK", "NOK", "DKK"),
@@ -69,11 +77,18 @@ class Grammar:
     """If given, a number is a year only after one of these or a month."""
     scales: str = "(?!)"
     """A pattern of the words for a million and more, which take `of` before a noun."""
+    short_scales: dict[str, str] = field(default_factory=dict)
+    """The singular and the plural of each abbreviation of a scale."""
+    thousands: str = ""
+    """The words for a thousand that follow a number in a price."""
     of: str = ""
     elided_of: str = ""
     range: str = ""
+    ratio: str = ""
+    per: str = ""
     feminine: str = "(?!)"
     """A pattern of the nouns that are likely to be feminine."""
+    neuter: str = "(?!)"
     nouns_have_capitals: bool = False
     function_words: str = ""
     """After a number, these are not what it counts."""
@@ -92,6 +107,8 @@ class Grammar:
     regnal: str = ""
     regnal_rules: str = ""
     """With `regnal`, for a language whose kings are "the fourteenth"."""
+    queens: str = ""
+    """The names of those that do not end in -a."""
     roman_suffixes: str = ""
     labels: str = ""
     """The words that a Roman numeral numbers."""
@@ -100,6 +117,11 @@ class Grammar:
     """How the other denominators are made from ordinals, and those over ten from cardinals if they are `large`."""
     mixed: str = ""
     """Between a whole number and a fraction."""
+    half: str = ""
+    """Before a noun, as `masculine/feminine/neuter`."""
+    and_a_half: str = ""
+    """Likewise, with `{}` for the whole number."""
+    one_and_a_half: str = ""
     day: str = "cardinal"
     """Or `ordinal`, or `first` if only the first of a month is an ordinal."""
     date_year: dict[str, str] = field(default_factory=dict)
@@ -110,6 +132,12 @@ class Grammar:
     """A pattern of what is written after a time."""
     before_clock: str = ""
     """After these, 14.30 is a time."""
+    copulas: str = ""
+    before_codes: str = ""
+    before_phones: str = ""
+    """Soon after these, a code of four digits or a phone number of seven is said digit by digit."""
+    units: dict[str, str] = field(default_factory=dict)
+    """The international symbol for each of the language's own that the CLDR lacks."""
     price: str = "{} {}"
     cents: dict[str, str] = field(default_factory=dict)
     currencies: dict[str, str] = field(default_factory=dict)
@@ -125,8 +153,19 @@ def _grammars() -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name("grammar.toml").read_text(encoding="utf-8"))
 
 
-def _table(text: str) -> dict[str, str]:
-    return dict(entry.strip().split(" ", 1) for entry in text.split(",") if entry)
+def folded(text: str) -> str:
+    """Without accents, and with raised letters on the line."""
+    return "".join(letter for letter in unicodedata.normalize("NFKD", text) if not "\u0300" <= letter <= "\u036f")
+
+
+def word_before(match: Match) -> str:
+    word = _LAST_WORD.match(match.string, max(0, match.start() - 41), match.start())
+    return word[1] if word else ""
+
+
+def word_after(match: Match) -> str:
+    word = _WORD.match(match.string, match.end())
+    return word[1] if word else ""
 
 
 def _template(formatted: str) -> str:
@@ -144,8 +183,10 @@ class Language:
         """Its name among the CLDR's rules for spelling numbers."""
         self.grammar = Grammar(**_grammars().get(self.code, {}))
         self.gap = "" if self.code in UNSPACED_NUMBERS else " "
-        self.titles = _table(self.grammar.titles)
-        self.abbreviations = self.titles | _table(self.grammar.abbreviations)
+        self.titles = word_table(self.grammar.titles)
+        self.abbreviations = self.titles | word_table(self.grammar.abbreviations)
+        self.short_forms = {short.lower(): short for short in self.abbreviations}
+        self.function_words = frozenset(self.grammar.function_words.split())
 
     @cached_property
     def locale(self) -> Locale:
@@ -163,10 +204,25 @@ class Language:
         words = spell(number, self.numbers, rules if rules in rule_sets(self.numbers) else "numbering")
         return self.grammar.one if self.grammar.one and number == 1 and "ordinal" not in rules else words
 
+    def digits(self, text: str) -> str:
+        return spell_digits(text, self.numbers)
+
+    def whole(self, digits: str, rules: str = "numbering") -> str:
+        return self.digits(digits) if is_code(digits) else self.spell(int(digits), rules)
+
+    def year(self, digits: str) -> str:
+        form = self.grammar.date_year
+        if form:
+            return form["pattern"].format(self.whole(digits, form["rules"]))
+        if self.code in ("zh", "yue"):
+            return self.digits(digits)
+        return self.whole(digits, "numbering-year" if self.grammar.has_years else "numbering")
+
     @cached_property
     def point(self) -> str:
         """The word for the decimal point, from a rule set that has one."""
-        three, five = self.spell(3), self.spell(5)
+        three = self.spell(3)
+        five = self.spell(5)
         names = (name for name in rule_sets(self.numbers) if name.startswith(("numbering", "cardinal")))
         for words in (spell("3.5", self.numbers, name) for name in names if "year" not in name):
             point = (
@@ -189,10 +245,27 @@ class Language:
         """Whether a number before `word` is likely to count it."""
         if self.grammar.nouns_have_capitals:
             return word.istitle()
-        return word.islower() and bool(self.grammar.function_words) and word not in self.grammar.function_words.split()
+        return word.islower() and bool(self.function_words) and word not in self.function_words
 
     def is_feminine(self, noun: str) -> bool:
         return re.fullmatch(self.grammar.feminine, noun.lower()) is not None
+
+    def gendered(self, forms: str, noun: str) -> str:
+        """One of `masculine/feminine/neuter`, of which the later may be missing."""
+        choices = forms.split("/")
+        gender = 2 if re.fullmatch(self.grammar.neuter, noun.lower()) else int(self.is_feminine(noun))
+        return choices[min(gender, len(choices) - 1)]
+
+    def agreeing(self, noun: str, preposition: str = "") -> str:
+        """The rule set of a number that counts `noun`."""
+        if self.grammar.feminine == "(?!)" or noun in self.function_words:
+            return "numbering"
+        is_feminine = self.is_feminine(noun)
+        if self.grammar.cardinal_after:
+            rules, prepositions = list(self.grammar.cardinal_after.items())[is_feminine]
+            if preposition.lower() in prepositions.split() and noun.lower() != "uhr":
+                return rules
+        return "cardinal-feminine" if is_feminine else "cardinal-masculine"
 
     def inflected(self, forms: str, count: Decimal) -> str:
         """One of `singular/plural`, or of `one/few/many`."""
@@ -228,12 +301,14 @@ class Language:
         spellings |= {
             symbol[:-1] + "23"[symbol[-1] == "³"]: name for symbol, name in units.items() if symbol[-1] in "²³"
         }
+        spellings |= {own: units[symbol] for own, symbol in self.grammar.units.items()}
         return spellings | {"ºC": units["°C"], "ºF": units["°F"], "KB": units["kB"], "mL": units["ml"]} | units
 
     def _long(self, name: str, count: Decimal) -> str:
         if name == "-percent" and self.grammar.percent:
             return self.grammar.percent
-        if (key := (name, self.locale.plural_form(count))) not in self._unit_words:
+        key = name, self.locale.plural_form(count)
+        if key not in self._unit_words:
             words = _template(format_unit(count, name, "long", "0", self.locale))
             self._unit_words[key] = words.replace("{} ", "{}" + self.gap)
         return self._unit_words[key]
@@ -261,7 +336,15 @@ class Language:
             for sign, code in (codes | _CURRENCY_SIGNS).items()
             if not re.search("[AEIOU]", sign) or "$" in sign
         }
-        return codes | lower | {"eur": "EUR", "usd": "USD"} | _CURRENCY_SIGNS | own | self.grammar.currency_symbols
+        names = dict.fromkeys(["eur", "euro", "euros", "Euro"] if self.grammar.cents else ["eur"], "EUR")
+        return codes | lower | names | {"usd": "USD"} | _CURRENCY_SIGNS | own | self.grammar.currency_symbols
+
+    @cached_property
+    def leading_currencies(self) -> list[str]:
+        """The signs and codes that may stand before an amount."""
+        common = (*_CURRENCY_SIGNS.values(), *_LEADING_CODES)
+        words = [sign for sign in self.currencies if sign.isascii() and sign.isalpha() and len(sign) > 2]
+        return list(self.currencies.keys() - {sign for sign in words if sign.upper() not in common})
 
     def currency(self, sign: str, count: Decimal) -> str:
         """Its name after `count`. A sign that many countries share is said without the country."""
@@ -294,8 +377,9 @@ def is_dotted_word(before: str, word: str, following: str, language: str) -> boo
     short = f"{word.lower()}."
     if short in map(str.lower, own.titles) and short not in ("on.", "es.", "art."):
         return True
-    if re.fullmatch(own.grammar.scales, own.abbreviations.get(f"{word}.", "")):  # What it counts comes next.
+    if f"{word}." in own.grammar.short_scales:  # What it counts comes next.
         return True
-    if any(other.lower().startswith(f"{short}{following.lower()}.") for other in own.abbreviations):
+    both = f"{short}{following.lower()}."
+    if any(other.startswith(both) for other in own.short_forms):
         return True
     return following[:1].isdigit() and word.lower() in own.short_months
