@@ -26,7 +26,7 @@ MODEL_FILE = "vocable.json"
 """Every model folder that we write has it, with `format_version`, `recipe`, and the recipe's token layout."""
 CHECKSUMS_FILE = "checksums.json"
 """The CRC-32 of each file of weights in a model folder. The text files are left out, as users may edit them."""
-_WEIGHT_SUFFIXES = (".safetensors", ".onnx", ".data", ".npy", ".npz", ".bin")
+_WEIGHT_SUFFIXES = (".safetensors", ".onnx", ".data", ".npy", ".npz", ".bin", ".pyt")
 
 
 class Result(Protocol):

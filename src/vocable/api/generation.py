@@ -48,10 +48,10 @@ def _checkpoint_as_model(folder: Path) -> Iterator[str]:
         yield str(with_other_stages(model, folder, Path(scratch)))
 
 
-def _load_by_recipe(name: str, device: str) -> LoadedModel:
+def _load_by_recipe(name: str, folder: Path, device: str) -> LoadedModel:
     from vocable.recipes import recipe_of
 
-    return recipe_of(find_model(name)).load(name, device)
+    return recipe_of(folder).load(name, device)
 
 
 def _load_onnx_voice(name: str, device: str) -> Voice:
@@ -59,15 +59,16 @@ def _load_onnx_voice(name: str, device: str) -> Voice:
     if device not in get_args(Device):
         raise UserError(f"There is no device '{device}'. Choose from: {', '.join(get_args(Device))}.")
 
+    folder = VoiceFolder(name)
+
     def open_asr(model: str, language: str | None) -> Asr:
         from vocable.recipes import speech
 
         return speech.open_asr(device, model, language)
 
     def evaluate(data: Any, **options: Any) -> dict[str, Any]:
-        return _load_by_recipe(name, device).evaluate(data, **options)
+        return _load_by_recipe(name, folder.path, device).evaluate(data, **options)
 
-    folder = VoiceFolder(name)
     return Voice(folder.graph_backend(), folder.path, open_asr, evaluate)
 
 
@@ -75,7 +76,8 @@ def load(model: AnyPath, *, device: str = "auto") -> LoadedModel:
     """Open a run folder, a model folder, a checkpoint or a hub id. The result has `generate` and `evaluate`."""
     with ExitStack() as stack:
         name = stack.enter_context(opened(fspath(model)))
-        loaded = _load_onnx_voice(name, device) if is_onnx_voice(find_model(name)) else _load_by_recipe(name, device)
+        folder = find_model(name)
+        loaded = _load_onnx_voice(name, device) if is_onnx_voice(folder) else _load_by_recipe(name, folder, device)
         weakref.finalize(loaded, stack.pop_all().close)  # A model may read some of its files only when it needs them.
         return loaded
 

@@ -13,14 +13,7 @@ from vocable.models import LoadedModel, pick_seed, saved_metadata
 from vocable.speaking.backend import Backend, Prompt
 from vocable.speaking.model_text import ModelText
 from vocable.speaking.reading import Asr, OpenAsr, Reader, Reading, read_with_progress, refuse_cut_offs
-from vocable.speaking.request import (
-    Line,
-    Prompter,
-    SpeechRequest,
-    check_language,
-    naming,
-    reading_options,
-)
+from vocable.speaking.request import Line, Prompter, SpeechRequest, check_language, naming, reading_options
 from vocable.speaking.results import Speech, Speeches
 from vocable.speaking.retries import RetryingReading
 from vocable.speaking.streaming import SpeechStream
