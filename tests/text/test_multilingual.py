@@ -23,6 +23,7 @@ es | 2 1/2 kg, 3/20, Felipe II y el siglo XVI | dos kilogramos y medio, tres vei
 es-mx | Son $1,300.25 | Son mil trescientos pesos con veinticinco centavos
 fr | Mme Roy, la 1re, à 21h15, au XVIIe, 2,5 l | madame Roy, la première, à vingt-et-une heures quinze, au dix-septième, deux virgule cinq litres
 fr | Le 01/06/2010, 3 millions €, Vie et Le 2/3 | Le premier juin deux mille dix, trois millions d'euros, Vie et Le deux tiers
+fr | les 6/7 mai | les six sept mai
 fr-be | 92 | nonante-deux
 it | Al 3° piano alle 9:40, 1,20 € per 2/5 e 30°C | Al terzo piano alle nove e quaranta, un euro e venti centesimi per due quinti e trenta gradi Celsius
 pt-br | R$ 2,50 por 2 horas, às 8h20 | dois reais e cinquenta centavos por duas horas, às oito horas e vinte

@@ -66,6 +66,7 @@ I wrote the code in 2019, the year ending 2020 (1950-2001). | I wrote the code i
 Fly Rome → Oslo, tap Menu → Wi-Fi > more, press Ctrl+Z | Fly Rome to Oslo, tap Menu, Wi-Fi, more, press Control plus Z
 Ann I. Cole, a.k.a. LH4410, has (i) H₂O and (ii) salt | Ann I Cole, A K A LH four four one zero, has (one) H two O and (two) salt
 $\\sum_{k=1}^n f(k) = \\frac{\\sqrt{x^{3}}}{2}$ is \\emph{new} \\cite{li} | the sum from k equals one to n of f of k equals the square root of x cubed over two is new
+an A320, 40 /km², in 1999" at 9:00:30 pm | an A three twenty, forty per square kilometer, in nineteen ninety-nine" at nine o'clock and thirty seconds PM
 𝐛𝐨𝐥𝐝 ﬁsh—３ of them | bold fish—three of them
 """  # noqa: E501
 

@@ -152,7 +152,7 @@ def measure(token: Token, text: str) -> str | None:
 
 def feet_or_inches(token: Token) -> str | None:
     symbol = {"'": "ft", '"': "in"}.get(token.trail[:1])
-    if not symbol or token.is_quoted or not re.fullmatch(AMOUNT, token.core):
+    if not symbol or token.is_quoted or not re.fullmatch(AMOUNT, token.core) or re.fullmatch(YEAR, token.core):
         return None
     token.trail = token.trail[1:]
     return f"{say.amount(token.core)} {say.unit(symbol, token.core != '1' and not _is_attributive(token, token))}"
@@ -183,6 +183,9 @@ def after_number(token: Token) -> str | None:
         return None
     if token.core == "x" and is_amount(token.next):
         return "times" if token.after.next == "=" else "by"
+    divisor = say.divisor(token.core[1:]) if token.core[0] == "/" else None
+    if divisor:
+        return f"per {divisor}"
     if token.core == "in" and not (token.dotted and token.after.core):
         return None
     is_part = re.fullmatch(rf"\d/\d|[{VULGAR}]", number.core) and not is_amount(number.last)

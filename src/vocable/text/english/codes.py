@@ -188,6 +188,8 @@ def _digits_piece(text: str, before: str) -> str:
         return say.nth(text[:-2]) if "." not in text else f"{say.amount(text[:-2])} {text[-2:]}"
     if re.fullmatch(r"(?:1[5-9]|20)\d\d", text):
         return say.year(int(text))
+    if re.fullmatch(r"[1-9]\d\d", text) and before.isalpha():  # As in A320.
+        return say.pairs(text)
     is_serial = text.isdecimal() and len(text) > (3 if before.isalpha() else 4) and not text.endswith("00")
     return say.digits(text) if is_serial else say.amount(text)
 

@@ -130,7 +130,7 @@ def time(token: Token, text: str) -> str | None:
     seconds = int(match["seconds"] or 0)
     if seconds and not (has_half or token.last.lower() == "at"):
         return _length(match["hours"], match["minutes"], match["seconds"])
-    words = [say.clock(int(match["hours"]), int(match["minutes"] or 0), has_half)]
+    words = [say.clock(int(match["hours"]), int(match["minutes"] or 0), has_half and not seconds)]
     if seconds:
         words.append(f"and {_length(None, None, match['seconds'])}")
     if match["half"]:

@@ -146,6 +146,8 @@ def fraction(language: Language, match: Match) -> str | None:
         bottom = int(re.sub(r"\D", "", match["bottom"]))
     if not grammar.denominator or bottom < 2 or top > 1000 or (top >= bottom and top > 10):
         return None
+    if word_after(match).lower() in language.months:  # Two of its days.
+        return None
     half = _half(language, match) if (top, bottom) == (1, 2) and grammar.half else None
     if half:
         return half
