@@ -26,7 +26,7 @@ def read_run_record(path: Path) -> dict[str, Any]:
     data      for each stage, the fingerprints of its sources, if they were recorded
     origin    `run`, where the run lay, and `base`, the digest of a local base model, if they were recorded
     """
-    record = {"data": {}, "origin": {}} | upgraded_record(read_metadata(path))
+    record: dict[str, Any] = {"data": {}, "origin": {}} | upgraded_record(read_metadata(path))
     for result in record.get("stages", {}).values():
         if "select" not in result:
             result["select"] = _selected_metric(path.parent)
@@ -35,7 +35,7 @@ def read_run_record(path: Path) -> dict[str, Any]:
 
 def read_checkpoint_state(path: Path) -> dict[str, Any]:
     """Return the content of a state.json, whose `origin` is that of its run's record."""
-    state = {"origin": {}} | read_metadata(path)
+    state: dict[str, Any] = {"origin": {}} | read_metadata(path)
     if "progress" in state and "metric" not in state["progress"]:
         state["progress"]["metric"] = _selected_metric(path.parent) or "loss"
     if "progress" in state and "watch" not in state["progress"]:

@@ -132,7 +132,7 @@ class DepthModel(Model):
     def __init__(self) -> None:
         super().__init__()
         self._head_loss = head_loss
-        self._sum_rows = sum_rows
+        self.sum_rows = sum_rows
 
     @classmethod
     def empty(cls, *shapes: Any) -> Self:
@@ -152,7 +152,7 @@ class DepthModel(Model):
 
     def compile_extras(self) -> None:
         self._head_loss = torch.compile(head_loss, dynamic=False)
-        self._sum_rows = torch.compile(sum_rows, dynamic=False)
+        self.sum_rows = torch.compile(sum_rows, dynamic=False)
 
     @abstractmethod
     def embed(self, *inputs: Any, **named_inputs: Any) -> torch.Tensor:

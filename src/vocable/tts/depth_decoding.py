@@ -45,14 +45,14 @@ class DepthWeights:
 
 
 class DepthFrameDecoder(FrameDecoder):
-    _weights: Any
+    weights: Any
 
     def __init__(self, weights: DepthWeights, rows: int, capacity: int, config: SamplingConfig) -> None:
         super().__init__(rows, len(weights.heads), config, weights.device, weights.cuda_graph)
-        self._weights = weights
+        self.weights = weights
         self._time = weights.backbone.decoding(rows, capacity, weights.cuda_graph)
         self._depth = weights.decoder.decoding(rows, len(weights.heads), weights.cuda_graph)
-        self._inputs = torch.zeros(rows, weights.tables[0].shape[1], device=weights.device)
+        self.inputs = torch.zeros(rows, weights.tables[0].shape[1], device=weights.device)
 
     @abstractmethod
     def first_code(self, logits: torch.Tensor) -> torch.Tensor:
@@ -65,15 +65,15 @@ class DepthFrameDecoder(FrameDecoder):
     def prefill(self, prompts: Sequence[torch.Tensor], first: int) -> None:
         """Read embedded prompts [positions, W] into the rows from `first` on."""
         padded = pad_sequence(list(prompts), batch_first=True)
-        self._inputs[first : first + len(prompts)] = self._time.prefill(padded, list(map(len, prompts)), first)
+        self.inputs[first : first + len(prompts)] = self._time.prefill(padded, list(map(len, prompts)), first)
 
     def copy_row(self, row: int, source: Self, source_row: int) -> None:
         self._time.copy_row(row, source._time, source_row)
-        self._inputs[row] = source._inputs[source_row]
+        self.inputs[row] = source.inputs[source_row]
 
     def _frame(self, count: int) -> torch.Tensor:
-        weights = self._weights
-        hidden = self._time.step(self._inputs[:count])
+        weights = self.weights
+        hidden = self._time.step(self.inputs[:count])
         codes = [self.first_code(project(hidden, weights.heads[0]))]
         self._depth.restart()
         self._depth.step(weights.to_decoder(hidden))
@@ -84,5 +84,5 @@ class DepthFrameDecoder(FrameDecoder):
             chosen = self.draw(project(hidden, head), len(codes))
             codes.append(chosen + weights.code_offset if weights.code_offset else chosen)
         frame = torch.stack(codes, 1)
-        self._inputs[:count] = self.next_input(frame, embeddings)
+        self.inputs[:count] = self.next_input(frame, embeddings)
         return frame

@@ -50,15 +50,15 @@ class _Weights(DepthWeights):
 
 class _FrameDecoder(DepthFrameDecoder):
     def start(self, inputs: Sequence[Positions], first: int) -> None:
-        self.prefill([self._weights.embed(prompt) for prompt in inputs], first)
+        self.prefill([self.weights.embed(prompt) for prompt in inputs], first)
 
     def first_code(self, logits: torch.Tensor) -> torch.Tensor:
-        if self._weights.code_offset:
-            logits[:, : self._weights.code_offset].add_(self.end_bias(len(logits)))
+        if self.weights.code_offset:
+            logits[:, : self.weights.code_offset].add_(self.end_bias(len(logits)))
         return self.draw(logits, 0)
 
     def next_input(self, frame: torch.Tensor, embeddings: list[torch.Tensor]) -> torch.Tensor:
-        return self._weights.embed_frames(frame)
+        return self.weights.embed_frames(frame)
 
 
 class CodeGenerator(FrameGenerator):

@@ -34,7 +34,7 @@ class CsmModel(DepthModel):
 
     def embed(self, text: torch.Tensor, codes: torch.Tensor, is_audio: torch.Tensor) -> torch.Tensor:
         """A position is a text token or the sum of a frame's codes."""
-        frames = self._sum_rows(self.audio_embeddings.weight, self._table_rows(codes))
+        frames = self.sum_rows(self.audio_embeddings.weight, self._table_rows(codes))
         return torch.where(is_audio[..., None], frames, self.text_embeddings(text).float())
 
     def decoder_states(self, previous: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:

@@ -57,11 +57,11 @@ class _FrameDecoder(DepthFrameDecoder):
         super().__init__(weights, rows, capacity, config)
         self._penalty = config.repetition_penalty
         self._seen = torch.zeros(rows, weights.end + 1, dtype=torch.bool, device=weights.device)
-        self._text = torch.zeros_like(self._inputs)
+        self._text = torch.zeros_like(self.inputs)
         self._texts: dict[int, torch.Tensor] = {}
 
     def start(self, inputs: Sequence[ModelInput], first: int) -> None:
-        prompts, texts = zip(*map(self._weights.embed, inputs), strict=True)
+        prompts, texts = zip(*map(self.weights.embed, inputs), strict=True)
         self.prefill(prompts, first)
         self._seen[first : first + len(inputs)] = False
         self._texts.update(enumerate(texts, first))
@@ -81,13 +81,13 @@ class _FrameDecoder(DepthFrameDecoder):
         return codes
 
     def next_input(self, frame: torch.Tensor, embeddings: list[torch.Tensor]) -> torch.Tensor:
-        last = functional.embedding(frame[:, -1], self._weights.tables[-1])
+        last = functional.embedding(frame[:, -1], self.weights.tables[-1])
         return torch.stack([*embeddings, last]).sum(0, dtype=torch.float32) + self._text[: len(frame)]
 
     def next_frame(self, rows: Sequence[Row]) -> np.ndarray:
         words = [self._texts[place][min(row.frames, len(row.model_input.text))] for place, row in enumerate(rows)]
         self._text[: len(rows)] = torch.stack(words)
-        with torch.autocast(self._weights.device.type, enabled=False):  # Training may ask for samples in fp16.
+        with torch.autocast(self.weights.device.type, enabled=False):  # Training may ask for samples in fp16.
             return super().next_frame(rows)
 
 

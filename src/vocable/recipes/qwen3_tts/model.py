@@ -66,7 +66,7 @@ class Qwen3TtsModel(DepthModel):
         """`speaker_embeddings` [N, W] are of voices that are not the model's. They are numbered after its own."""
         table, ids = torch.cat([self.first_table.float(), self.voices.float(), speaker_embeddings]), codes[..., 0]
         first = functional.embedding(ids.clamp(min=0), table) * (ids != NO_ID)[..., None]
-        rest = self._sum_rows(self.depth_tables.flatten(0, 1), self._depth_rows(codes[..., 1:]))
+        rest = self.sum_rows(self.depth_tables.flatten(0, 1), self._depth_rows(codes[..., 1:]))
         return self.embed_text(text) + first + rest * is_audio[..., None]
 
     def decoder_states(self, previous: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:
