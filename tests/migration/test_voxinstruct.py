@@ -82,6 +82,7 @@ def test_the_two_configs_train_a_model_that_speaks(train):
     train("-c train_ar.yaml --save_path again --restore_path ar/checkpoints/step-00000008 samples=0")
     assert curve(Path("again")) == curve(run)[8:]
     train("-c train_nar.yaml --save_path both model.base=ar samples=0 max_step=2")
+    assert vocable.export("both", out="export")["format"] == "voxinstruct"
     assert (
         vocable.generate("both", instruction='"Hi"', max_seconds=0.1, nar_passes=1, device="cpu").sample_rate == 24000
     )

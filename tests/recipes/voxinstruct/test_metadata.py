@@ -31,6 +31,16 @@ def test_a_store_holds_the_arrays_with_runs_of_units_collapsed(tmp_path, no_hub,
         assert units.codes(units[row].turns[0])[:, 0].tolist() == [unit for unit, _ in itertools.groupby(hubert)]
 
 
+def test_an_entry_has_the_digest_that_0_2_0_gave_it_so_that_its_runs_resume(tmp_path, no_hub):
+    for name, array in (("acoustic", np.arange(24).reshape(8, 3)), ("hubert", np.array([4, 4, 7]))):
+        (tmp_path / name).mkdir()
+        np.save(tmp_path / name / "u0.npy", array)
+    data = tmp_path / "metadata.json"
+    data.write_text('{"u0": {"transcript": "Tea?", "language": "en", "instruction": ["Softly: Tea?"]}}')
+    vocable.prepare("voxinstruct", data, out=tmp_path / "store")
+    assert SpeechCorpus(tmp_path / "store").digests().tolist() == [6477134496011940531]
+
+
 def test_arrays_are_read_again_only_when_something_has_changed(tmp_path, no_hub, monkeypatch, capsys):
     data, _ = write_metadata(tmp_path / "data")
     store, missing = tmp_path / "store", data.parent / "hubert/u2.npy"

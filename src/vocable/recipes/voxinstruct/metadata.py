@@ -54,6 +54,13 @@ class Entry:
     codes: np.ndarray  # [frames, codebooks]
     units: np.ndarray  # [units], collapsed
 
+    def digest(self) -> int:
+        """Checkpoints know their data by this, so its fields are part of their format."""
+        names = ("speaker", "text", "clips", "target", "instructions", "language")
+        fields = json.dumps({name: getattr(self.turn, name) for name in names})
+        content = fields.encode() + self.codes.tobytes() + self.units.tobytes()
+        return int.from_bytes(hashlib.sha256(content).digest()[:8])
+
 
 def _is_metadata(path: Path) -> bool:
     """Whether the file opens with an utterance's key and then its fields, as no manifest does."""
@@ -281,8 +288,7 @@ def import_metadata(
             problems.append(item)
             continue
         usable += 1
-        content = json.dumps(vars(item.turn)).encode() + item.codes.tobytes() + item.units.tobytes()
-        digest = int.from_bytes(hashlib.sha256(content).digest()[:8])
+        digest = item.digest()
         for writer, codes in zip(writers, (item.codes, item.units), strict=False):
             writer.add(item, digest, codes)
     raise_or_warn(problems, config.skip_bad)
