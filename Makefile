@@ -5,7 +5,7 @@ OLDEST_TRANSFORMERS := transformers==5.17.*
 QUICK_TESTS := tests/test_layers.py tests/test_config.py tests/formats tests/nn tests/engine/test_training.py \
 	tests/corpus/test_aligner.py tests/corpus/test_forms.py tests/recipes/aligned tests/speaking/test_speaking.py
 
-.PHONY: demo test test-quick test-oldest test-qwen-tts test-runtimes test-triton test-lowest gpu-check lint hooks constraints
+.PHONY: demo test test-quick test-oldest test-qwen-tts test-old-trainers test-runtimes test-triton test-lowest gpu-check lint hooks constraints
 
 demo: .venv/.core
 	$(BIN)/vocable demo aligned --out runs/demo
@@ -23,6 +23,11 @@ test-oldest: .venv/.dev .venv/.oldest
 # Qwen3-TTS exports, spoken by the makers' package. That pins an older transformers, so it has its own environment.
 test-qwen-tts: .venv/.dev .venv/.qwen-tts
 	QWEN_TTS_PYTHON=$(CURDIR)/.venv/qwen-tts/bin/python $(BIN)/pytest -q tests/recipes/qwen3_tts
+
+# Exports for csm-hf and VoxInstruct, loaded by their own code. That needs transformers 4, so it has its own environment.
+test-old-trainers: .venv/.dev .venv/.old-trainers
+	VOCABLE_TEST_OLD_TRAINERS=$(CURDIR)/.venv/old-trainers $(BIN)/pytest -q \
+		tests/recipes/csm/test_csm_hf.py tests/recipes/voxinstruct/test_export.py
 
 # Piper exports in the programs that load them, and the light install. Piper is under the GPL, so it has its own
 # environment. It needs npm, espeak-ng and Chromium.
@@ -89,6 +94,16 @@ OLDEST_ONNX_RUNTIME ?= 1.15.0
 		onnxruntime==$(OLDEST_ONNX_RUNTIME) 'numpy<2'
 	cp examples/browser/package.json .venv/runtimes
 	npm install --silent --no-package-lock --prefix .venv/runtimes
+	touch $@
+
+.venv/.old-trainers: Makefile | $(BIN)/pip
+	$(PYTHON) -m venv --clear .venv/old-trainers
+	.venv/old-trainers/bin/pip install --quiet $(PIP_OPTIONS) $$(grep '^torch==' constraints.txt) \
+		transformers==4.49.0 peft==0.14.0 accelerate==1.4.0 sentencepiece protobuf matplotlib scipy
+	git clone --quiet https://github.com/thomasgauthier/csm-hf .venv/old-trainers/csm_hf
+	git -C .venv/old-trainers/csm_hf checkout --quiet 4b006dcad707172abafa61c03feb92c17fa40e08
+	git clone --quiet https://github.com/thuhcsi/VoxInstruct .venv/old-trainers/voxinstruct
+	git -C .venv/old-trainers/voxinstruct checkout --quiet e953295485bd88a293b37735c98b362554f4635b
 	touch $@
 
 # Without what only its demo and its 25 Hz codec need.
