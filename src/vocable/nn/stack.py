@@ -78,16 +78,15 @@ def llama_fields(config: StackConfig, max_positions: int) -> dict[str, Any]:
     }
 
 
-def build_stack(config: StackConfig, max_positions: int) -> Any:
-    """A `LlamaModel` with our attention and no token table. Call it with `inputs_embeds` and `position_ids`."""
-    from transformers import LlamaConfig, LlamaModel
+def build_stack(config: StackConfig, max_positions: int, model_type: str = "llama") -> Any:
+    """transformers' model, with our attention and no token table. Call it with `inputs_embeds` and `position_ids`."""
+    from transformers import AutoConfig, AutoModel
 
     from vocable.nn.attention import register_attention
 
     unused = {"vocab_size": 1, "bos_token_id": None, "eos_token_id": None, "use_cache": False}
-    stack = LlamaModel(
-        LlamaConfig(**llama_fields(config, max_positions), **unused, attn_implementation=register_attention())
-    )
+    model_config = AutoConfig.for_model(model_type, **llama_fields(config, max_positions), **unused)
+    stack = AutoModel.from_config(model_config, attn_implementation=register_attention())
     stack.embed_tokens = None
     return stack
 

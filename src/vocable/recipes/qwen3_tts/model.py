@@ -1,14 +1,12 @@
 """The Qwen3-TTS network. W is the backbone's width."""
 
 from contextlib import nullcontext
-from typing import Any
 
 import torch
 from torch import nn
 from torch.nn import functional
 
-from vocable.nn.attention import register_attention
-from vocable.nn.stack import StackConfig, llama_fields
+from vocable.nn.stack import build_stack
 from vocable.recipes.qwen3_tts.architecture import Architecture
 from vocable.recipes.qwen3_tts.layout import NO_ID
 from vocable.tts.depth import DepthModel
@@ -16,23 +14,13 @@ from vocable.tts.depth import DepthModel
 _INIT_STD = 0.02
 
 
-def _stack(config: StackConfig, max_positions: int) -> Any:
-    """A `Qwen3Model` with our attention and no token table."""
-    from transformers import Qwen3Config, Qwen3Model
-
-    fields = {**llama_fields(config, max_positions), "vocab_size": 1, "use_cache": False}
-    stack = Qwen3Model(Qwen3Config(**fields, attn_implementation=register_attention()))
-    stack.embed_tokens = None
-    return stack
-
-
 class Qwen3TtsModel(DepthModel):
     def __init__(self, architecture: Architecture, voices: int) -> None:
         super().__init__()
         self.architecture = shapes = architecture
         width, depth_width, text_width = shapes.backbone.width, shapes.decoder.width, shapes.text_width
-        self.backbone = _stack(shapes.backbone, shapes.max_positions)
-        self.decoder = _stack(shapes.decoder, shapes.codebooks)
+        self.backbone = build_stack(shapes.backbone, shapes.max_positions, "qwen3")
+        self.decoder = build_stack(shapes.decoder, shapes.codebooks, "qwen3")
         self.decoder.overflows_fp16 = True  # In the released 0.6B model, an activation is twice fp16's maximum.
         self.text_projection = nn.Sequential(nn.Linear(text_width, text_width), nn.SiLU(), nn.Linear(text_width, width))
         self.projection = nn.Linear(width, depth_width) if width != depth_width else nn.Identity()
@@ -64,7 +52,8 @@ class Qwen3TtsModel(DepthModel):
         self, text: torch.Tensor, codes: torch.Tensor, is_audio: torch.Tensor, speaker_embeddings: torch.Tensor
     ) -> torch.Tensor:
         """`speaker_embeddings` [N, W] are of voices that are not the model's. They are numbered after its own."""
-        table, ids = torch.cat([self.first_table.float(), self.voices.float(), speaker_embeddings]), codes[..., 0]
+        table = torch.cat([self.first_table.float(), self.voices.float(), speaker_embeddings])
+        ids = codes[..., 0]
         first = functional.embedding(ids.clamp(min=0), table) * (ids != NO_ID)[..., None]
         rest = self.sum_rows(self.depth_tables.flatten(0, 1), self._depth_rows(codes[..., 1:]))
         return self.embed_text(text) + first + rest * is_audio[..., None]

@@ -69,6 +69,12 @@ class PretrainedCodec(Codec):
         """Load the network onto `self.device`, set the rates and `codebook_size`, and return its codebook count."""
 
     @classmethod
+    def fetch(cls, source: str, revision: str | None, hint: str) -> tuple[Path, str | None]:
+        """Return the folder with the codec's files, and its commit if it came from the hub."""
+        folder = hub.fetch(source, cls.files, revision=revision, hint=hint)
+        return folder, hub.revision_of(folder)
+
+    @classmethod
     def pretrained(
         cls,
         source: str | None,
@@ -79,12 +85,10 @@ class PretrainedCodec(Codec):
         identity: str | None = None,
     ) -> Self:
         source = source or cls.default_source
-        folder = hub.fetch(source, cls.files, revision=revision, hint=hint)
-        codec = cls(
-            folder, codebooks, device, identity=identity if revision and hub.revision_of(folder) == revision else None
-        )
+        folder, commit = cls.fetch(source, revision, hint)
+        codec = cls(folder, codebooks, device, identity=identity if revision and commit == revision else None)
         if not Path(source).expanduser().is_dir():
-            codec.pin = {"source": source, "revision": hub.revision_of(folder)}
+            codec.pin = {"source": source, "revision": commit}
         return codec
 
     def published(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:

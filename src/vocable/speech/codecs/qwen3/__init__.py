@@ -49,25 +49,13 @@ class Qwen3Codec(PretrainedCodec):
     _state: State = {}
 
     @classmethod
-    def pretrained(
-        cls,
-        source: str | None,
-        codebooks: int | None,
-        device: torch.device,
-        revision: str | None = None,
-        hint: str = "To work with no download, set codec=builtin; for a local copy, set codec_path=FOLDER.",
-        identity: str | None = None,
-    ) -> Self:
+    def fetch(cls, source: str, revision: str | None, hint: str) -> tuple[Path, str | None]:
         """`source` is the codec, or a model that holds it."""
-        source = source or cls.default_source
         root = hub.fetch(source, ["*.json"], revision=revision, hint=hint)
         inner = f"{SUBFOLDER}/" * (root / SUBFOLDER).is_dir()
         commit = hub.revision_of(root)
         hub.fetch(source, [inner + pattern for pattern in cls.files], revision=commit, hint=hint)
-        codec = cls(root / inner, codebooks, device, identity=identity if revision and commit == revision else None)
-        if not Path(source).expanduser().is_dir():
-            codec.pin = {"source": source, "revision": commit}
-        return codec
+        return root / inner, commit
 
     def load_model(self, folder: Path) -> int:
         try:
