@@ -18,7 +18,7 @@ _MOST_TIMING_SECONDS = 20.0
 
 
 def evaluation_interval(stage: Stage, config: TrainConfig, steps: int) -> int:
-    """In steps; where they vary, the mean."""
+    """Return the steps between evaluations, or their mean where they vary."""
     if config.eval_every == "log":
         return math.ceil(steps / log_spaced(steps))
     if config.eval_every == "epoch":

@@ -42,7 +42,7 @@ class LossWatch:
     lowest: float = 0.0
     """The least median rise of a whole window. It stays 0 in a mix, whose shares may move to a harder source."""
     good_steps: list[int] = field(default_factory=list)
-    """Those of the last two checkpoints at which nothing was amiss."""
+    """The steps of the last two checkpoints at which nothing was amiss."""
     just_saved: bool = False
     """A step's loss is that of the weights before it, so the last of them has yet to be borne out by the next."""
 

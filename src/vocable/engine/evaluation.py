@@ -57,15 +57,16 @@ def watched_metric(stage: Stage, config: TrainConfig) -> str:
 def check_selection(stages: Sequence[Stage], config: TrainConfig) -> None:
     if config.select is None and config.patience is None:
         return
-    wanted, known = config.selected or "loss", dict.fromkeys(name for stage in stages for name in metrics_of(stage))
-    if wanted not in known and any(stage.valid is None for stage in stages):
+    metric = config.selected or "loss"
+    known = dict.fromkeys(name for stage in stages for name in metrics_of(stage))
+    if metric not in known and any(stage.valid is None for stage in stages):
         raise UserError("train.select and train.patience need validation data. Give --valid, or set them to null.")
-    if wanted not in known:
+    if metric not in known:
         raise UserError(f"train.select={config.select} is not a metric of this run. Choose from: {', '.join(known)}.")
     for stage in stages:
-        if wanted not in metrics_of(stage):
+        if metric not in metrics_of(stage):
             instead = "goes by its validation loss" if stage.valid is not None else "keeps its last weights"
-            note(f"The {stage.name} stage reports no {wanted}, so it {instead}.")
+            note(f"The {stage.name} stage reports no {metric}, so it {instead}.")
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class Layers:
     ffn: int
     head_norms: bool = False
     positions: float = 1.0
-    """That it sees, for each position of a batch."""
+    """The positions that it sees for each position of a batch."""
 
     @classmethod
     def of(cls, stack: StackConfig, positions: float = 1.0) -> "Layers":
@@ -42,7 +42,7 @@ class Layers:
         return {f"{name}_proj": (self.width, size) for name, size in inner.items()}
 
     def weights(self) -> int:
-        """In its matrices."""
+        """Return the number of weights in its matrices."""
         return self.count * sum(rows * columns for rows, columns in self._projections().values())
 
     def adapter_weights(self, lora: LoraConfig) -> int:
@@ -50,7 +50,7 @@ class Layers:
         return (lora.rank or 0) * self.count * sum(sum(shapes.get(name, ())) for name in lora.target_modules or shapes)
 
     def activation_bytes(self, itemsize: int, checkpointed: bool) -> float:
-        """For a position of a batch. The residual stream and the norms stay in fp32 at any precision."""
+        """Return the bytes for a position of a batch. The residual stream and the norms always stay in fp32."""
         layer = (16 + 10 * (itemsize == 2)) * self.width + itemsize * (2 * self.query_width + 2 * self.key_width)
         layer += 4 * itemsize * self.ffn + self.head_norms * (4 + itemsize) * (self.query_width + self.key_width)
         return self.positions * (4 * self.width * self.count + layer if checkpointed else layer * self.count)
@@ -63,19 +63,19 @@ class Footprint:
     trained: int
     frozen: int
     tables: int
-    """Of all the weights, those outside linear layers: embeddings, and a head that is tied to them."""
+    """The weights outside linear layers: embeddings, and a head that is tied to them."""
     stacks: tuple[Layers, ...]
     logits: float
-    """That are held at once, for each position of a batch."""
+    """The logits that are held at once, for each position of a batch."""
     long_row: int
     """The positions of a long row. Rows are never cut, so a smaller batch would save nothing."""
     guessed: int = 0
-    """Of `trained`, those whose number depends on a codec or a tokenizer that has not been opened."""
+    """The trained weights whose number depends on a codec or a tokenizer that has not been opened."""
     head: int = 0
     """The size of an output layer that the loss copies."""
     head_trained: int = 0
     sampler: int = 0
-    """That are copied to make the samples of an evaluation."""
+    """The weights that are copied to make the samples of an evaluation."""
     codec_bytes: int = 0
     loads_to_file: bool = False
     """Whether a base that is too large for the RAM is held in a temporary file."""
@@ -104,10 +104,13 @@ def training_memory(
     halved, adapts = 0, model.frozen > model.trained
     if on_gpu and shards == 1 and model.frozen and precision != "fp32":
         halved = model.frozen if precision == "bf16" else max(model.frozen - model.tables, 0)
-    frozen, per_trained = 4 * model.frozen - 2 * halved, 4 + _moment_bytes(config)
-    resting, gradients = (frozen + per_trained * model.trained) / shards, 4 * model.trained / shards
+    frozen = 4 * model.frozen - 2 * halved
+    per_trained = 4 + _moment_bytes(config)
+    resting = (frozen + per_trained * model.trained) / shards
+    gradients = 4 * model.trained / shards
 
-    positions, checkpointed = max(positions, model.long_row), config.activation_checkpointing
+    positions = max(positions, model.long_row)
+    checkpointed = config.activation_checkpointing
     activations = positions * sum(stack.activation_bytes(itemsize, checkpointed) for stack in model.stacks)
     # Autograd keeps the 16-bit cast of each fp32 matrix until the backward pass has used it.
     keeps_casts = itemsize == 2 and not (halved and adapts) and not checkpointed and shards == 1

@@ -87,13 +87,15 @@ def this_machine(config: TrainConfig, checkpoints: Path, ranks: int) -> Machine:
 
 
 def needs(model: Footprint, config: TrainConfig, machine: Machine, choices: dict[str, Any]) -> dict[str, Need]:
-    """In bytes, by the name of what is needed."""
+    """Return the bytes that the run needs of each resource, by its name."""
     samples = bool(model.sampler) and SAMPLES not in choices
     config = config.model_copy(update={key: value for key, value in choices.items() if key != SAMPLES})
-    on_gpu, shards = machine.device == "cuda", machine.ranks if config.parallel == "fsdp" else 1
+    on_gpu = machine.device == "cuda"
+    shards = machine.ranks if config.parallel == "fsdp" else 1
     batch = config.tokens_per_batch or machine.batch
     tensors = training_memory(model, config, batch, machine.precision, on_gpu, shards, samples)
-    usual, process = _SLACK * tensors.usual + model.codec_bytes, _PROCESS_BYTES[machine.device]
+    usual = _SLACK * tensors.usual + model.codec_bytes
+    process = _PROCESS_BYTES[machine.device]
     loaded = 4 * (model.weights - model.guessed)
     in_file = model.loads_to_file and RAM in machine.rooms and crowds_ram(loaded, machine.rooms[RAM].free)
     disk = run_disk(model, config)
@@ -132,7 +134,8 @@ def _best(model: Footprint, config: TrainConfig, machine: Machine, keys: Collect
     options = [(choices, needs(model, config, machine, choices)) for choices in _leaner(model, config, machine, keys)]
     options = [option for option in options if not _impossible(option[1], machine)] or options
     for name in [name for name in (GPU, RAM, DISK) if name in machine.rooms and name in options[0][1]]:
-        lowest, free = min(option_needs[name].usual for _, option_needs in options), machine.rooms[name].free
+        lowest = min(option_needs[name].usual for _, option_needs in options)
+        free = machine.rooms[name].free
         if name == DISK and lowest > free:  # Its usual figure is the worst case, not worth more than checkpoints.
             options = [option for option in options if "keep" in option[0]] or options
             continue
@@ -164,7 +167,8 @@ def _what_would_fit(
     model: Footprint, adapted: Footprint | None, config: TrainConfig, machine: Machine, user_keys: Collection[str]
 ) -> str:
     """Each way is checked by the same estimate. Only settings that the user gave are named, as the rest are chosen."""
-    short = _tight(usual := needs(model, config, machine, {}), machine)
+    usual = needs(model, config, machine, {})
+    short = _tight(usual, machine)
     every = (SAMPLES, *TrainConfig.model_fields)
     ways: list[tuple[str, Footprint, dict[str, Any], Machine]] = [("", model, {}, machine)]
     if adapted is not None:

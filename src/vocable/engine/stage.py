@@ -115,10 +115,11 @@ class Stage(ABC):
     """Whether `final_scores` is called when the stage has finished."""
 
     def set_sources(self, rows: Mapping[str, Any], config: DataConfig) -> None:
-        """From each source's rows by its name. They have `costs` and `fingerprint()`."""
+        """Set `train` and `valid` from each source's rows, by its name. They have `costs` and `fingerprint()`."""
         sources = {}
         for name, source in rows.items():
-            weights = (mixed.weight, mixed.final_weight) if (mixed := config.mix.get(name)) else (1.0, None)
+            mixed = config.mix.get(name)
+            weights = (mixed.weight, mixed.final_weight) if mixed else (1.0, None)
             sources[name] = Source(name, source.costs, source.fingerprint(), *weights)
         self.valid = sources.pop(VALID, None)
         self.train = list(sources.values())

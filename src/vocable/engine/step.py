@@ -45,7 +45,7 @@ class Work:
     batches: list[Batch]
     counted: list[bool]
     positions: int
-    """In the whole step, over all ranks."""
+    """The number of positions in the whole step, over all ranks."""
 
 
 def plan_of(stage: Stage, config: TrainConfig) -> Plan:
@@ -115,8 +115,8 @@ class Trainer:
         self.dtype = pick_dtype(config.precision, self.device)
         self.plan = plan_of(stage, config)
         self.longest_row = max(int(source.costs.max()) for source in stage.train)
-        wanted = config.tokens_per_batch or default_capacity(self.device, self.plan.tokens_per_step, ranks.size)
-        self.capacity = max(wanted, self.longest_row)
+        capacity = config.tokens_per_batch or default_capacity(self.device, self.plan.tokens_per_step, ranks.size)
+        self.capacity = max(capacity, self.longest_row)
         self.compiled = False
         self.placement = Placement(stage, config, self.device, self.dtype, ranks)
         self.model = self.placement.model.train()
@@ -148,10 +148,10 @@ class Trainer:
     def compile_if_it_pays(self, steps: int | None = None, seconds: float = 0.0) -> None:
         """Decide from the work ahead, given in steps or as a time budget."""
         long = seconds >= 300 or (steps or 0) * self.plan.tokens_per_step / self.ranks.size >= _COMPILE_PAYS_FROM
-        wanted = self.config.compile
-        if wanted is None:
-            wanted = long and self.device.type == "cuda" and not self.stage.padded and can_compile(self.device)
-        if wanted and not self.compiled:
+        compiles = self.config.compile
+        if compiles is None:
+            compiles = long and self.device.type == "cuda" and not self.stage.padded and can_compile(self.device)
+        if compiles and not self.compiled:
             self.compiled, self.pairs = True, False
             if self.graphs is None and not self.stage.padded:
                 most = self.config.tokens_per_batch or default_capacity(self.device, self.plan.tokens_per_step, 1)
@@ -207,7 +207,8 @@ class Trainer:
         numbers = torch.tensor([*rank_counts, stop, lr], dtype=torch.float32, pin_memory=on_cuda)
         if self.graphs is not None and len(work.batches) == 1:
             try:
-                if (result := self.graphs.run(self._whole_step, {**work.batches[0].inputs, "": numbers})) is not None:
+                result = self.graphs.run(self._whole_step, {**work.batches[0].inputs, "": numbers})
+                if result is not None:
                     return result
             except CannotReplay:
                 note("This model's steps cannot be replayed as a CUDA graph, so they are launched from Python.")
@@ -219,7 +220,8 @@ class Trainer:
 
     def _whole_step(self, inputs: dict[str, Any]) -> torch.Tensor:
         """A step of one batch, with all that changes between steps in tensors. The numbers have no name."""
-        batch, numbers = {name: item for name, item in inputs.items() if name}, inputs[""]
+        batch = {name: item for name, item in inputs.items() if name}
+        numbers = inputs[""]
         return self._update([batch], [True], numbers[:-1], numbers[-1])
 
     def _update(
@@ -242,10 +244,10 @@ class Trainer:
         for start in range(0, len(passes), at_once):
             # Checkpointed blocks run again in the backward pass, and must choose the same attention kernel there.
             with self.placement.micro_batch(last=start + at_once >= len(passes)), unplanned_attention():
-                if len(next_ones := passes[start : start + at_once]) == 2:
-                    sums += torch.add(*backward_pair(trained, next_ones))
+                if self.pairs and start + 1 < len(passes):
+                    sums += torch.add(*backward_pair(trained, passes[start : start + 2]))
                 else:
-                    loss, values = next_ones[0]()
+                    loss, values = passes[start]()
                     self.scaler.scale(loss).backward()
                     sums += values
 

@@ -223,7 +223,8 @@ def _train_stage(loop: StageLoop, results: dict[str, Any], is_last: bool) -> boo
     run, ranks = loop.session.run, loop.trainer.ranks
 
     def publish(values: Mapping[str, float]) -> None:
-        prefix, tracker = f"{loop.stage.name}/" * loop.session.several_stages, loop.session.tracker
+        prefix = f"{loop.stage.name}/" * loop.session.several_stages
+        tracker = loop.session.tracker
         ranks.first(lambda: tracker.summarize({prefix + name: values[name] for name in values}) if tracker else None)
 
     def record(finished: bool, **facts: bool) -> int:

@@ -162,7 +162,8 @@ class SweepFolder:
         """The folder of each combination: that of the same run, if there is one, and else a new one."""
         files = sorted(self.runs.glob(f"*/{ASKED_FILE}"))
         earlier = {file.parent: read_metadata(file)["settings"] for file in files}
-        keys, taken = list(map(plain, varied[0])), {fold(path.name) for path in self.runs.glob("*")}
+        keys = list(map(plain, varied[0]))
+        taken = {fold(path.name) for path in self.runs.glob("*")}
         placed, new = [], []
         for identity, labels in zip(identities, varied, strict=True):
             path = next((path for path, other in earlier.items() if not differing(identity, other, keys)), None)

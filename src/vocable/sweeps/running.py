@@ -139,7 +139,8 @@ class _Member:
         if not self.is_done() or error:
             status = FAILED if error else "stopped" if self.run.has_trained() else "waiting"
             return SweepRun(self.run.path, labels, status, error)
-        scores, patterns = dict(_numbers(self._test_result() or {})), self.recipe.main_scores
+        scores = dict(_numbers(self._test_result() or {}))
+        patterns = self.recipe.main_scores
         main = [name for name, value in scores.items() if "/" not in name and isinstance(value, float)]
         main = [name for pattern in patterns for name in scores if fnmatchcase(name, pattern)] or main
         named = {f"{TEST}/{name}": value for name, value in scores.items()}

@@ -26,7 +26,7 @@ def run_of(checkpoint: Path) -> RunFolder:
 
 
 def _choices_of_data(settings: S, run: RunFolder) -> list[S]:
-    """With the run's own stores, which stay as they are when the user's files change; then as given."""
+    """Return the settings to try: with the run's stores, which outlast the user's files, and then unchanged."""
 
     def stored(name: str, source: str | None) -> str | None:
         stores = (run.store / name, run.store / f"{name}.tokens") if source else ()
@@ -81,7 +81,8 @@ def rebuild(recipe: Recipe[S], folder: Path, scratch: Path) -> Path:
         torch.manual_seed(settings.train.seed)
         model = stage.build_model(True).eval()
     checkpoint.load_weights(model)
-    with write_errors(target := scratch / "model"), torch.no_grad():
+    target = scratch / "model"
+    with write_errors(target), torch.no_grad():
         target.mkdir()
         stage.save_model(model, target)
     write_metadata(target / ORIGIN_FILE, lineage(recipe, settings, run.store))
@@ -90,10 +91,12 @@ def rebuild(recipe: Recipe[S], folder: Path, scratch: Path) -> Path:
 
 def with_other_stages(model: Path, folder: Path, scratch: Path) -> Path:
     """A checkpoint has one stage's weights. Those of a stage that it lacks are the run's newest."""
-    run, stage = run_of(folder), read_metadata(folder / "state.json").get("stage")
+    run = run_of(folder)
+    stage = read_metadata(folder / "state.json").get("stage")
     if not run.exists() or run.record()["stages"].keys() <= {stage}:
         return model
-    with write_errors(target := scratch / "whole"):
+    target = scratch / "whole"
+    with write_errors(target):
         add_missing(model, target)
         add_missing(run.model, target)
         if not (model / CHECKSUMS_FILE).is_file():  # The run's checksums are of other weights.

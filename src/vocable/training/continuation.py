@@ -21,9 +21,9 @@ _NOTHING_FROZEN = zlib.crc32(b"[]")
 
 class Continuation(NamedTuple):
     settings: Settings
-    """With `model.base` leading to the very weights that the run began with."""
+    """Their `model.base` leads to the very weights that the run began with."""
     earlier: Settings | None
-    """Those of the run that resumes, if any."""
+    """The settings of the run that resumes, if any."""
     origin: dict[str, Any]
     """What `origin_of` will give."""
 

@@ -4,7 +4,7 @@ A run's config.yaml states every setting that existed when it was written. One t
 unless the field's class names the value that earlier releases behaved as:
 
     class DataConfig(Config):
-        when_absent: ClassVar[Layer] = {"hold_out": "record"}
+        when_absent: ClassVar[Overrides] = {"hold_out": "record"}
         hold_out: Literal["record", "text"] = "text"
 """
 

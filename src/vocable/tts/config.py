@@ -133,5 +133,7 @@ class SpeechSettings(Settings):
     @classmethod
     def _tiny_downloads_nothing(cls, listen: ListenConfig, info: ValidationInfo) -> ListenConfig:
         """Unless the user sets `asr`, or selects by it."""
-        wanted = "asr" in listen.model_fields_set or info.data.get("train", TrainConfig()).selected == "wer"
-        return listen.model_copy(update={"asr": None}) if info.data.get("preset") == "tiny" and not wanted else listen
+        needs_asr = "asr" in listen.model_fields_set or info.data.get("train", TrainConfig()).selected == "wer"
+        if info.data.get("preset") == "tiny" and not needs_asr:
+            return listen.model_copy(update={"asr": None})
+        return listen

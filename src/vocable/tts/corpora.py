@@ -141,12 +141,12 @@ def prepare_store(
     records = read_records(data, config, ranks, reads_phonemes)
     ranks.first(lambda: Store(store, KIND).claim())
     codec = choose_codec(settings, choice, records, store, ranks)
-    if (saved := ranks.first(lambda: saved_codec(store))) and saved["identity"] != codec.identity:
+    saved = ranks.first(lambda: saved_codec(store))
+    if saved and saved["identity"] != codec.identity:
         raise UserError(f"{store} holds codes of another codec. Choose another --out.")
     cache_dirs = stores_of(_base(settings))
-    return corpus_of(
-        data, records, store, codec, AudioPreprocessing.of(config), config.skip_bad, ranks, cache_dirs
-    ), codec
+    corpus = corpus_of(data, records, store, codec, AudioPreprocessing.of(config), config.skip_bad, ranks, cache_dirs)
+    return corpus, codec
 
 
 def _forget_unused_codec(settings: SpeechSettings, stores: Path) -> None:
@@ -162,7 +162,7 @@ def _forget_unused_codec(settings: SpeechSettings, stores: Path) -> None:
 
 
 def _stored_preprocessing(config: SpeechDataConfig, data_paths: Sequence[str]) -> AudioPreprocessing:
-    """That of the stores `data_paths` as training data, if there are any; else that of the settings."""
+    """Return the preprocessing of the stores `data_paths`, or that of the settings if there are none."""
 
     def described(preprocessing: AudioPreprocessing) -> str:
         return ", ".join(f"data.{key}={str(value).lower()}" for key, value in preprocessing.settings().items())
@@ -190,7 +190,8 @@ def _as_one(parts: Sequence[ScannedRecords]) -> ScannedRecords:
 
 def _joined(parts: Sequence[SpeechCorpus], store: Path, codec: Codec, ranks: Ranks) -> SpeechCorpus:
     repeated = ranks.first(lambda: join_stores(parts, store, codec))
-    whole, sizes = SpeechCorpus(store), " + ".join(str(len(part)) for part in parts)
+    whole = SpeechCorpus(store)
+    sizes = " + ".join(str(len(part)) for part in parts)
     once = f", as {repeated} are in more than one" if repeated else ""
     note(f"Joining {len(parts)} data sets of {sizes} records gives {len(whole)}{once}.")
     return whole

@@ -166,7 +166,8 @@ def evaluate_speech(
     per_record: str | PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    config, path = validate(SpeechEvaluateConfig, nest(settings)), find_store(data_path(data))
+    config = validate(SpeechEvaluateConfig, nest(settings))
+    path = find_store(data_path(data))
     dtype = decoding_dtype(getattr(backend.config(config.generation), "precision", "auto"), backend.device)
     stated = {"precision": "int8"} if dtype == torch.int8 else {}
     if table := None if per_record is None else Path(per_record).expanduser():

@@ -54,7 +54,8 @@ class FrameBackend(CodecBackend):
         self, prompt: Prompt, config: Any, turns: Sequence[int], line: int, positions: int, per_frame: int = 1
     ) -> tuple[int, FrameLimit]:
         """How many of the oldest `turns` to drop before the `line`, and the limit then. All are given as lengths."""
-        if (room := positions - line - 1) < per_frame:
+        room = positions - line - 1
+        if room < per_frame:
             raise UserError(
                 f"The text takes {line} of the model's {positions} positions, which leaves none for speech. "
                 "Say it in shorter parts."
@@ -77,7 +78,8 @@ class FrameBackend(CodecBackend):
         return _FrameScheduler(self, size)
 
     def synthesize(self, prompts: Sequence[Prompt], config: Any) -> list[Take]:
-        scheduler, tasks = _FrameScheduler(self, len(prompts)), [Task(prompt, config, held=True) for prompt in prompts]
+        scheduler = _FrameScheduler(self, len(prompts))
+        tasks = [Task(prompt, config, held=True) for prompt in prompts]
         with ExitStack() as stack:
             for task in tasks:
                 scheduler.add(task)
@@ -118,10 +120,8 @@ class _FrameScheduler(Scheduler):
         self._batch: RunningBatch | None = None
 
     def add(self, task: Task) -> None:
-        (model_input, limit), codec = (
-            self._model.model_input(task.prompt, task.config),
-            self._model.codec_for(task.prompt),
-        )
+        model_input, limit = self._model.model_input(task.prompt, task.config)
+        codec = self._model.codec_for(task.prompt)
         row = Row(model_input, limit.frames, task.prompt.seed, task.config.temperature, codec.codebooks)
         stream = codec.open_stream() if codec.batches_streams or not task.held else None
         self._progress[task] = _Progress(row, limit, shared_settings(task.config), codec, stream)
@@ -168,7 +168,8 @@ class _FrameScheduler(Scheduler):
 
     def _decode(self) -> None:
         """The frames of held tasks go along with those that are due, in a codec that gains by that."""
-        if not any(due := [self._is_due(task) for task in self._running]):
+        due = [self._is_due(task) for task in self._running]
+        if not any(due):
             return
         tasks, pushes = [], []
         for task, is_due in zip(self._running, due, strict=True):
@@ -182,7 +183,8 @@ class _FrameScheduler(Scheduler):
             if not task.held:
                 task.sounds.extend(sound.copy() for sound in sounds)  # The caller may change them.
         for task in self._running:
-            if (progress := self._progress[task]).row.done:
+            progress = self._progress[task]
+            if progress.row.done:
                 audio = (
                     progress.codec.decode(progress.row.codes)
                     if progress.stream is None

@@ -76,7 +76,9 @@ class ConversationRows:
         Every other such row names no speaker, so that the model can get the voice only from the first clip. In the
         rest the first clip is trained too, so that the model still learns to speak with nothing before it.
         """
-        table, digests, speakers = self._table, self.corpus.digests(), dict[str, list[tuple[int, str, int]]]()
+        table = self._table
+        digests = self.corpus.digests()
+        speakers = dict[str, list[tuple[int, str, int]]]()
         rows = dict(zip(table[:, 0].tolist(), range(len(table)), strict=True))
         lone = (
             (rows[n], record.turns[0]) for n, record in enumerate(self.corpus) if len(record.turns) == 1 and n in rows
@@ -120,10 +122,8 @@ class ConversationRows:
 def add_speaker_context(rows: Mapping[str, object]) -> None:
     """To the training sources among `rows`. Validation stays as it is, so that its losses compare with other runs'."""
     sources = [source for name, source in rows.items() if name != VALID and isinstance(source, ConversationRows)]
-    paired, total = (
-        sum(source.add_speaker_context() for source in sources),
-        sum(len(source.costs) for source in sources),
-    )
+    paired = sum(source.add_speaker_context() for source in sources)
+    total = sum(len(source.costs) for source in sources)
     if not any(source.has_context for source in sources):
         raise UserError(
             "data.speaker_context needs two clips of one speaker, with different texts, that fit the model together. "

@@ -41,7 +41,7 @@ class Attempt(NamedTuple):
 
 
 def _checked(config: ListenConfig, needs_wer: bool) -> ListenConfig:
-    """With the models downloaded and tried now, so that a fault shows before training and not in its middle."""
+    """Download and try the models now, so that a fault shows before training and not in its middle."""
     try:
         asr = config.asr and str(hub.fetch_weights(config.asr))
     except UserError as error:
@@ -158,7 +158,8 @@ class Samples:
     ) -> Evaluation:
         """Media called `name`-0 and so on, and their scores. A `name` must always come with the same turns."""
         scorer, rate = self._scorer(backend), backend.sample_rate
-        turns, name = [attempt.turn for attempt in attempts], name if self.held_out else f"train-{name}"
+        turns = [attempt.turn for attempt in attempts]
+        name = name if self.held_out else f"train-{name}"
 
         def judge(clips: Clips, real: Clips | None, stem: str, remarks: Sequence[str]) -> Evaluation:
             with torch.autocast(backend.device.type, enabled=False):  # As in `vocable evaluate`.

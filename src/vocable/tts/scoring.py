@@ -92,7 +92,8 @@ class SpeechScorer:
 
     def scores(self, hearing: Hearing, chosen: Sequence[int] | None = None) -> dict[str, float]:
         """Over the `chosen` clips, or all."""
-        chosen, scores = range(len(hearing.clips)) if chosen is None else chosen, {}
+        chosen = range(len(hearing.clips)) if chosen is None else chosen
+        scores = {}
         if hearing.transcripts:
             scores[WER] = self.error_rate([hearing.turns[n] for n in chosen], [hearing.transcripts[n] for n in chosen])
         if hearing.similarities:

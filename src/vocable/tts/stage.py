@@ -54,7 +54,7 @@ class SpeechStage(Stage):
     def backend(self, model: Any, device: torch.device) -> CodecBackend: ...
 
     def sampled_records(self) -> Any:
-        """Those whose texts are spoken at each evaluation."""
+        """Return the records whose texts are spoken at each evaluation."""
         return self.rows[VALID if VALID in self.rows else MAIN].usable()
 
     def evaluate(self, model: Any, losses: Mapping[str, float], device: torch.device) -> Evaluation:

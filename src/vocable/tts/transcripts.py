@@ -23,7 +23,7 @@ def training_front_end(settings: SpeechSettings, train: SpeechCorpus, reads_phon
 
 
 def as_spoken(corpus: SpeechCorpus, front_end: FrontEnd) -> SpeechCorpus:
-    """Of an instruction, only the words in quotes change."""
+    """Reword each turn as the model reads it. In an instruction, only the words in quotes change."""
 
     def reword(turn: StoredTurn) -> StoredTurn:
         def spoken(text: str) -> str:
@@ -37,7 +37,8 @@ def as_spoken(corpus: SpeechCorpus, front_end: FrontEnd) -> SpeechCorpus:
 
 def trained_text(corpora: Iterable[SpeechCorpus]) -> ModelText:
     """What a model that trains on `corpora` records."""
-    if not (corpora := list(corpora)):
+    corpora = list(corpora)
+    if not corpora:
         return ModelText()
     turns = (turn for corpus in corpora for record in corpus for turn in record.turns)
     return ModelText(corpora[0].front_end, Lengths.of(turn.text for turn in turns if turn.target and turn.frames))

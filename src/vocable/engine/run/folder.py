@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count, filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,10 @@ _SCRATCH = ("push", "dry-run")
 
 def _is_filled(path: Path) -> bool:
     return any(path.iterdir()) if path.is_dir() else path.exists()
+
+
+def _unused_name(folder: Path, stem: str) -> Path:
+    return next(filterfalse(Path.exists, (folder / f"{stem}-{number}" for number in count(1))))
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -168,7 +173,7 @@ class RunFolder:
         parent = self.path / "set-aside"
         with write_errors(parent):
             parent.mkdir(exist_ok=True)
-            target = next(path for n in range(1, 10**6) if not (path := parent / f"{reason}-{n}").exists())
+            target = _unused_name(parent, reason)
             target.mkdir()
             for path in paths:
                 shutil.move(path, target / path.name)
@@ -212,7 +217,7 @@ class RunFolder:
                         new.write(text)
 
     def earlier_models(self) -> list[Path]:
-        """Those that the run had finished with before it resumed, oldest first."""
+        """Return the models that the run had finished with before it resumed, oldest first."""
         return sorted(self.path.glob("earlier/model-*"), key=lambda path: (len(path.name), path.name))
 
     def keep_model(self) -> None:
@@ -222,7 +227,7 @@ class RunFolder:
             if files_in(kept) == names and all(filecmp.cmp(kept / name, self.model / name) for name in names):
                 break
         else:
-            kept = next(path for n in range(1, 10**6) if not (path := self.path / "earlier" / f"model-{n}").exists())
+            kept = _unused_name(self.path / "earlier", "model")
             with atomic(kept) as partial:
                 add_missing(self.model, partial)
         note(f"The model that this run had finished with is kept as {kept}.")

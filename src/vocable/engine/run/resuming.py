@@ -22,7 +22,7 @@ class ResumePoint:
     damaged: dict[Path, str]
     """Newer ones of the run that cannot be used, and why."""
     superseded: list[Path]
-    """Those of the run that do not lead to the one chosen with --resume."""
+    """The run's checkpoints that do not lead to the one chosen with --resume."""
     borrowed: dict[Path, Path]
     """For each place in the run, the checkpoint of another run that comes there."""
 
@@ -95,7 +95,8 @@ def _kept(run: RunFolder, stage: str) -> list[Checkpoint]:
     kept = []
     for folder in reversed(run.checkpoint_folders()):
         try:
-            if (checkpoint := Checkpoint.open(folder)).state["stage"] == stage:
+            checkpoint = Checkpoint.open(folder)
+            if checkpoint.stage == stage:
                 checkpoint.verify()
                 kept.append(checkpoint)
         except UserError:

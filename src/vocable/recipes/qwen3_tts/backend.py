@@ -46,7 +46,7 @@ class Qwen3Backend(FrameBackend):
             codec, description.preprocessing, sorted(description.speakers) or None, description.generate, device
         )
         self.model, self.description = model, description
-        # Every part of a long text goes on from the same clip.
+        # Every part of a long text continues the same clip.
         self._primed = lru_cache(2)(lambda codes: _after(codec, codes))
 
     def build_generator(self, dtype: torch.dtype) -> CodeGenerator:
@@ -82,7 +82,8 @@ class Qwen3Backend(FrameBackend):
                 f"--speaker, or use {DEFAULT_BASE} or a fine-tune of it."
             )
         waveform = self.preprocessing.load(Clip(path), self.codec.sample_rate)
-        [codes], vector = self.codec.encode([waveform]), self.description.encoder(waveform)
+        [codes] = self.codec.encode([waveform])
+        vector = self.description.encoder(waveform)
         return [Reference(DEFAULT_SPEAKER, text, codes, cloned=True, vector=vector)]
 
     def prompts(self, corpus: SpeechCorpus, count: int | None, seed: int) -> tuple[list[Prompt], list[StoredTurn]]:
@@ -105,7 +106,9 @@ class Qwen3Backend(FrameBackend):
 
     def model_input(self, prompt: Prompt, config: Qwen3SpeakConfig) -> tuple[ModelInput, FrameLimit]:
         description, language = self.description, self._language(prompt, config)
-        layout, names, speaker = description.layout, list(description.speakers), prompt.speaker or DEFAULT_SPEAKER
+        layout = description.layout
+        names = list(description.speakers)
+        speaker = prompt.speaker or DEFAULT_SPEAKER
         positions = layout.architecture.max_positions
         if prompt.context:  # The voice to clone, or the first part of a text whose voice was left to chance.
             clip = prompt.context[-1]
@@ -128,7 +131,7 @@ class Qwen3Backend(FrameBackend):
         return inputs, self.fit_context(prompt, config, [], len(inputs.prompt.text), positions)[1]
 
     def codec_for(self, prompt: Prompt) -> Codec:
-        """Speech that goes on from a clip is decoded after it."""
+        """Speech that continues a clip is decoded after it."""
         return self._primed(prompt.context[-1].codes.astype(np.int64).tobytes()) if prompt.context else self.codec
 
 

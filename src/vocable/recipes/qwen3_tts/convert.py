@@ -39,7 +39,7 @@ def _merged(model: Qwen3TtsModel) -> Iterator[tuple[str, torch.Tensor]]:
 
 
 def published_weights(model: Qwen3TtsModel) -> dict[str, torch.Tensor]:
-    """With any adapters merged. The model stays as it is."""
+    """Return the weights under their published names, with any adapters merged. The model stays as it is."""
     renamed: dict[str, torch.Tensor] = {}
     for name, tensor in _merged(model):
         if name in _STACKED:
@@ -57,7 +57,7 @@ def published_shapes(architecture: Architecture, voices: int) -> dict[str, torch
 
 
 def own_weights(tensors: Mapping[str, torch.Tensor], architecture: Architecture) -> dict[str, torch.Tensor]:
-    """From tensors that have `published_shapes`."""
+    """Return the weights under our names, from tensors that have `published_shapes`."""
     rest, numbers = dict(tensors), range(architecture.codebooks - 1)
     renamed = {ours: torch.stack([rest.pop(theirs.format(n)) for n in numbers]) for ours, theirs in _STACKED.items()}
     for name, tensor in rest.items():

@@ -29,7 +29,7 @@ _USUAL_ROWS = 72
 
 
 def _voice_rows(description: ModelMetadata) -> dict[str, int]:
-    """By each speaker's name in lower case, which is how qwen-tts looks it up."""
+    """Return each speaker's row, by the name in lower case, which is how qwen-tts looks it up."""
     shapes, names = description.architecture, dict[str, str]()
     for name in description.speakers:
         if names.setdefault(name.lower(), name) != name:
@@ -37,7 +37,8 @@ def _voice_rows(description: ModelMetadata) -> dict[str, int]:
                 f"qwen-tts cannot tell the speakers {names[name.lower()]} and {name} apart, as it ignores letter case. "
                 "Rename one in the data, and train again."
             )
-    usual, taken = shapes.vocab_size - _USUAL_ROWS, {*shapes.controls.values(), *shapes.languages.values()}
+    usual = shapes.vocab_size - _USUAL_ROWS
+    taken = {*shapes.controls.values(), *shapes.languages.values()}
     spare = chain(range(usual, shapes.vocab_size), reversed(range(shapes.codebook_size, usual)))
     rows = [row for row in spare if row not in taken]
     if len(names) > len(rows):
@@ -62,11 +63,13 @@ class Qwen3Exporter(Exporter):
             )
         self._codec, self._description = codec, source.description
         self._rows = _voice_rows(self._description)
-        self.model, self.has_adapter = source.load_model().eval(), self._description.lora.rank is not None
+        self.model = source.load_model().eval()
+        self.has_adapter = self._description.lora.rank is not None
 
     def _logits(self, model: Qwen3TtsModel) -> torch.Tensor:
-        """With the last voice, whose row is the likeliest to be misplaced."""
-        shapes, voice = model.architecture, len(model.voices) - 1 if len(model.voices) else None
+        """Return logits for the last voice, whose row is the likeliest to be misplaced."""
+        shapes = model.architecture
+        voice = len(model.voices) - 1 if len(model.voices) else None
         frames = np.random.default_rng(0).integers(shapes.codebook_size, size=(_FRAMES, shapes.codebooks))
         text, codes, is_audio, _ = map(torch.from_numpy, self._description.layout.row(_TEXT, None, voice, frames))
         inputs = model.embed(text, codes, is_audio, model.voices[:0])

@@ -20,11 +20,8 @@ def footprint(settings: Qwen3Settings, base: str) -> Footprint | None:
     if config.get("model_type") != MODEL_TYPE:
         return None
     shapes = read_architecture(config, base)
-    width, depth_width, depth_ids = (
-        shapes.backbone.width,
-        shapes.decoder.width,
-        (shapes.codebooks - 1) * shapes.codebook_size,
-    )
+    width, depth_width = shapes.backbone.width, shapes.decoder.width
+    depth_ids = (shapes.codebooks - 1) * shapes.codebook_size
     fraction = settings.model.decoder_fraction
     plain = Layers.of(shapes.backbone), Layers.of(shapes.decoder, shapes.codebooks * fraction)
     stacks = tuple(replace(stack, head_norms=True) for stack in plain)

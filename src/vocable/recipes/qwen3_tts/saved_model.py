@@ -42,7 +42,7 @@ class ModelMetadata:
     """Its config.json."""
     layout: Layout
     speakers: Mapping[str, str | None] = field(default_factory=dict)
-    """In the order of their vectors, each with its usual language."""
+    """Each speaker's usual language, in the order of the speaker embeddings."""
     encoder: SpeakerEncoder | None = None
     preprocessing: AudioPreprocessing = field(default_factory=AudioPreprocessing)
     generate: Qwen3SpeakConfig = field(default_factory=Qwen3SpeakConfig)
@@ -107,7 +107,8 @@ class ModelFolder(ModelFiles):
         """Checked against the config."""
         weights = {name: tensor for name, tensor in tensors.items() if not name.startswith(f"{ENCODER}.")}
         if convert.VOICES not in weights and convert.FIRST_TABLE in weights:
-            table, rows = weights[convert.FIRST_TABLE], (self._config["talker_config"].get("spk_id") or {}).values()
+            table = weights[convert.FIRST_TABLE]
+            rows = (self._config["talker_config"].get("spk_id") or {}).values()
             if not all(isinstance(row, int) and 0 <= row < len(table) for row in rows):
                 raise UserError(f"In {self.path / 'config.json'}, each spk_id must be a number below {len(table)}.")
             weights[convert.VOICES] = table[list(rows)]
@@ -125,9 +126,11 @@ class ModelFolder(ModelFiles):
     def description(self) -> ModelMetadata:
         """A model that cannot work is refused here."""
         layout = Layout(self._architecture, self._tokenizer())
-        if (size := layout.tokenizer.get_vocab_size()) > (room := self._architecture.text_vocab_size):
+        size, room = layout.tokenizer.get_vocab_size(), self._architecture.text_vocab_size
+        if size > room:
             raise UserError(f"The tokenizer in {self.path} has {size} tokens, and its model only {room}.")
-        self._network_weights(tensors := self._tensors())
+        tensors = self._tensors()
+        self._network_weights(tensors)
         description = ModelMetadata(self._config, layout, self._speakers(), self._encoder(tensors))
         if self.metadata is None:
             return description
@@ -135,7 +138,7 @@ class ModelFolder(ModelFiles):
         return replace(description, lora=lora, **read_speech_model(self.metadata, Qwen3SpeakConfig))
 
     def load_model(self, new_voices: torch.Tensor | None = None) -> Qwen3TtsModel:
-        """In fp32 on the CPU. `new_voices` are put after its own."""
+        """Load the network in fp32 on the CPU. `new_voices` are put after its own."""
         weights = convert.own_weights(self._network_weights(self._tensors()), self._architecture)
         if new_voices is not None:
             weights[convert.VOICES] = torch.cat([weights[convert.VOICES].float(), new_voices])

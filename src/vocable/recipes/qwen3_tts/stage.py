@@ -76,7 +76,8 @@ class Qwen3Stage(SpeechStage):
         self._speaker_embeddings = torch.from_numpy(
             voice_vectors(unseen_speakers, filter(None, [valid]), description, codec)
         )
-        self._new_speakers, self._corpora = list(description.speakers)[len(start.speakers) :], list(train.values())
+        self._new_speakers = list(description.speakers)[len(start.speakers) :]
+        self._corpora = list(train.values())
         self._codec, self._config, self._base = codec, config or ModelConfig(), base
 
     def build_model(self, weights: bool) -> Qwen3TtsModel:

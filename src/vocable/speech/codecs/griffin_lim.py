@@ -86,8 +86,10 @@ class GriffinLim:
 def _search(blocks: Sequence[_Block]) -> list[np.ndarray]:
     """Each block's samples. The blocks lie one after another in time, with gaps that no window reaches across."""
     window, fft, gap = blocks[0].stream.window, blocks[0].stream.fft, OVERLAP - 1
-    hop, sizes = len(window) // OVERLAP, [len(block.magnitude) for block in blocks]
-    synthesis, firsts = window / np.float32(np.square(window).sum() / hop), np.cumsum([0, *sizes])
+    hop = len(window) // OVERLAP
+    sizes = [len(block.magnitude) for block in blocks]
+    synthesis = window / np.float32(np.square(window).sum() / hop)
+    firsts = np.cumsum([0, *sizes])
     starts = firsts + gap * np.arange(len(firsts))
     places = np.concatenate([np.arange(start, start + size) for start, size in zip(starts, sizes, strict=False)])
     # Row `gap + t` is what the frame at hop t adds to the sound. A block's tail stands in the row before its first.

@@ -103,10 +103,8 @@ class Decoder:
         self._own_frame, self._frame_before = kernel.chunk(2)  # Each [steps of a frame, width]: it is depthwise.
         transformer = Transformer(config, weights, "decoder_transformer", device)
         early, self._late = decoder_layers(config, weights, device)
-        self._layers, self._reach = (
-            chain(self._upsample, transformer, early, self._late_in_shares),
-            decoder_reach(config),
-        )
+        self._layers = chain(self._upsample, transformer, early, self._late_in_shares)
+        self._reach = decoder_reach(config)
 
     def _late_in_shares(self, x: torch.Tensor, state: State) -> torch.Tensor:
         """These layers' many small operations divide badly among torch's threads, so each core takes a share of time.

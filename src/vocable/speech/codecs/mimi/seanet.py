@@ -168,7 +168,8 @@ def encoder_layers(
     config: Architecture, weights: Weights, device: torch.device, linear: type[Linear]
 ) -> tuple[Layer, Layer]:
     """From samples [steps, 1] to the transformer's input, cut in two before the last stage."""
-    build, (*strides, _) = _Builder(weights, "encoder", device), reversed(config.upsampling_ratios)
+    build = _Builder(weights, "encoder", device)
+    (*strides, _) = reversed(config.upsampling_ratios)
     early: Layer = build.entry(_FromWaveform)
     for stage, stride in enumerate(strides):
         samples = _block_steps(stride, config.num_filters << stage) * math.prod(strides[: stage + 1])
@@ -193,16 +194,18 @@ def encoder_reach(config: Architecture) -> tuple[int, int]:
 
 def decoder_layers(config: Architecture, weights: Weights, device: torch.device) -> tuple[Layer, Layer]:
     """From the transformer's output to samples [steps, 1], cut in two after the first upsampling."""
-    build, (_, *strides) = _Builder(weights, "decoder", device), config.upsampling_ratios
+    build = _Builder(weights, "decoder", device)
+    (_, *strides) = config.upsampling_ratios
     late: Layer = build.exit(3 * len(strides) + 5, _ToWaveform)
     for depth, stride in enumerate(reversed(strides)):
-        number, steps = 3 * (len(strides) - depth) + 2, _block_steps(stride, config.num_filters << depth)
+        number = 3 * (len(strides) - depth) + 2
+        steps = _block_steps(stride, config.num_filters << depth)
         late = chain(build.transposed(number), build.residual(number + 1), late, block_steps=steps)
     return chain(build.entry(_Conv), build.transposed(2, Linear)), chain(build.residual(3), late)
 
 
 def decoder_reach(config: Architecture) -> int:
-    """Of the late layers: the input steps before its own that a sample depends on."""
+    """Return how many earlier input steps of the late layers a sample depends on."""
     reach = config.last_kernel_size - 1
     for stride in reversed(config.upsampling_ratios[1:]):
         reach = math.ceil((reach + config.residual_kernel_size - 1) / stride) + 1
