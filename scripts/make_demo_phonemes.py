@@ -1,6 +1,6 @@
 """Make the phoneme demo's sentences: talk to a small child, drawn from a little grammar and phonemized by espeak-ng.
 
-Run it from the repository's root, with espeak-ng and the `phonemize` extra installed.
+Run it from the repository's root, with espeak-ng installed.
 """
 
 import random

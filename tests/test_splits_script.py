@@ -1,7 +1,7 @@
-"""scripts/make_splits.py gives the held-out records of the manual's results."""
+"""scripts/make_splits.py gives the records of the manual's results."""
 
-import csv
 import json
+import re
 import runpy
 from pathlib import Path
 
@@ -20,16 +20,19 @@ def test_the_digits_are_split_as_they_were_measured(split, real_data):
     assert ours == measured
 
 
-def test_the_piano_holds_out_the_measured_performances_and_every_version_of_their_pieces(real_data, tmp_path):
-    with (real_data / "midi" / "index.csv").open() as file:
-        pairs = [row for row in csv.DictReader(file) if row["performance"].startswith("asap/")]
-    measured = {Path(row["performance"]).relative_to("asap"): row["split"] for row in pairs}
-    paths = [*measured, Path("Beethoven/Piano_Sonatas/32-1/with-repeats.mid")]
-    rows = (f"{path.parent.as_posix()},{path.as_posix()}\n" for path in paths)
-    (tmp_path / "metadata.csv").write_text("folder,midi_performance\n" + "".join(rows))
-    ours = {
-        Path(line.partition("|")[2]).relative_to(tmp_path): Path(name).stem
-        for name, lines in SCRIPT["piano_lists"](tmp_path).items()
-        for line in lines
-    }
-    assert ours == measured
+@pytest.mark.parametrize("split", ["train", "valid", "test"])
+def test_the_piano_is_split_as_it_was_measured(split, real_data):
+    ours = [line.partition("|")[2] for line in SCRIPT["piano_lists"](Path("asap"))[f"{split}.txt"]]
+    measured = [line.partition("|")[2] for line in (real_data / "midi" / f"{split}.txt").read_text().splitlines()]
+    assert list(map(Path, ours)) == list(map(Path, measured))
+
+
+def test_no_piano_piece_is_in_two_lists_and_pianists_are_compared_on_scores_with_several():
+    lists = SCRIPT["piano_lists"](Path("asap"))
+    folders = {name: [Path(line.partition("|")[0]).parent for line in lines] for name, lines in lists.items()}
+    assert folders.pop("test-several.txt") == [
+        item for item in folders["test.txt"] if folders["test.txt"].count(item) > 1
+    ]
+    # ASAP has a folder for each way in which a piece's repeats were played.
+    pieces = [{re.sub(r"_(no_|extra_|repeat).*", "", str(folder)) for folder in each} for each in folders.values()]
+    assert sum(map(len, pieces)) == len(set().union(*pieces))
