@@ -23,7 +23,7 @@ from vocable.recipes.aligned.saved_model import ModelFolder
 from vocable.recipes.aligned.vocoder.model import VocoderModel
 from vocable.speaking.backend import Delivery, Prompt
 from vocable.speaking.onnx_backend import open_graph
-from vocable.text.phoneme_ids import Alphabet
+from vocable.text.symbols import Alphabet
 from vocable.training.resolving import resolve_settings
 
 ANN = {"speaker": "ann", "temperature": 0}
@@ -85,6 +85,16 @@ def test_speed_pitch_and_volume_each_change_only_their_own(model, speaker):
     pitches = [np.median(hertz(audio)) / SPEAKERS[speaker] for audio in (usual, slow, high)]
     assert pitches == pytest.approx([1.2, 1.2, 1.2 * 2 ** (4 / 12)], rel=0.08)
     np.testing.assert_allclose(soft, usual / 2, atol=1e-5)
+
+
+def test_fast_speech_is_the_usual_speech_in_less_time(model):
+    text = "high and long down up level"
+    usual, fast = (model.generate(text, speaker="ann", temperature=0, speed=speed) for speed in (1, 2))
+    lengths = [speech.words[-1].end - speech.words[0].start for speech in (usual, fast)]
+    assert lengths[0] / lengths[1] == pytest.approx(2, rel=0.05)
+    assert all(word.end > word.start for word in fast.words)
+    for measure, tolerance in ((lambda audio: np.median(hertz(audio)), 0.08), (np.std, 0.2)):
+        assert measure(fast.audio) == pytest.approx(measure(usual.audio), rel=tolerance)
 
 
 def test_a_take_starts_and_ends_in_silence(model):

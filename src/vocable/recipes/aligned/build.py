@@ -39,7 +39,7 @@ from vocable.recipes.aligned.vocoder.stage import VocoderStage
 from vocable.speaking.onnx_backend import ALIGNER_FOLDER
 from vocable.speech.codecs.base import Codec
 from vocable.text import espeak
-from vocable.text.phoneme_ids import Alphabet
+from vocable.text.symbols import Alphabet
 from vocable.tts.corpora import Corpora
 from vocable.tts.samples import Samples
 
@@ -145,7 +145,7 @@ def build_stage(
     stage = stage_class(codec)(
         description, codec, rows, settings.data, dropout=settings.model.dropout, samples=Samples(settings), base=base
     )
-    stage.default_steps = default_steps(seconds, codec.is_lossless and base is None)
+    stage.default_steps = default_steps(seconds, codec.is_lossless, base is not None)
     return stage
 
 

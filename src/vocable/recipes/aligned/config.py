@@ -17,7 +17,7 @@ BUILTIN_FOLDER = Path(__file__).with_name("base")
 SUPPORTS = Supports(context=False, speed=True, word_times=True, longer_texts=True, always_ends=True)
 _SECONDS_FROM_SCRATCH, _SECONDS_WITH_BASE = (60, 600), (15, 180)
 """The least speech that is accepted, and the least that is advised."""
-_SCRATCH_STEPS, _OTHER_STEPS = 120, 60
+_SCRATCH_STEPS, _ADAPTING_STEPS, _LATENT_STEPS = 120, 50, 60
 """The default steps, for each square root of the seconds of speech. A new vocoder needs the most."""
 _MOST_STEPS = 40_000
 
@@ -57,7 +57,7 @@ class ModelConfig(Shapes):
     when_absent: ClassVar[Overrides] = {"vocoder_layers": None}
 
     base: str | None = None
-    """`builtin`, or a run, model folder or hub id to start from. It brings its shapes, symbols and codec."""
+    """`builtin` unless set, or a run, model folder or hub id to start from. It brings its shapes, symbols and codec."""
     vocoder_layers: int | None = Field(4, ge=1)
     """ConvNeXt blocks of the vocoder, at 100 frames a second. With `null` there is none, and the codec is Mimi."""
     units: Units | None = None
@@ -122,6 +122,7 @@ def check_amount(seconds: float, settings: AlignedSettings) -> None:
         warn(f"There are only {seconds / 60:.1f} minutes of speech, so expect some words to be unclear. {advice}")
 
 
-def default_steps(seconds: float, is_new_vocoder: bool) -> int:
+def default_steps(seconds: float, has_vocoder: bool, has_base: bool) -> int:
     """More speech needs more steps, but fewer passes."""
-    return min(round((_SCRATCH_STEPS if is_new_vocoder else _OTHER_STEPS) * seconds**0.5), _MOST_STEPS)
+    factor = (_ADAPTING_STEPS if has_base else _SCRATCH_STEPS) if has_vocoder else _LATENT_STEPS
+    return min(round(factor * seconds**0.5), _MOST_STEPS)

@@ -17,8 +17,7 @@ from vocable.recipes.aligned.vocoder.model import STEP_HOPS
 from vocable.recipes.aligned.vocoder.room import quietest_spectrum, room_noise, room_spectrum, silent_hops
 from vocable.recipes.aligned.vocoder.sequences import group_symbols
 from vocable.recipes.aligned.vocoder.source_filter import HOP
-from vocable.text.phoneme_ids import Alphabet, spelling
-from vocable.text.symbols import Symbol
+from vocable.text.symbols import Alphabet, Symbol, spelling
 
 LEAST_EDGE_HOPS = 2
 """A clip that is cut more tightly gets this much silence at each end, so that the voice learns to begin and end."""
@@ -86,7 +85,7 @@ class SampleRows(AlignedRows):
         features, room = aligned.acoustic_features.copy(), self.room(row)
         silent = np.zeros(len(samples), bool) if room is None else silent_hops(samples, is_pause, room)
         if room is not None:  # Hum is no voice.
-            features[silent, VOICING] = 0
+            features[is_pause, VOICING] = 0
             voiced = np.flatnonzero(features[:, VOICING] >= features[:, VOICING].max())
             features[:, PITCH] = np.interp(np.arange(len(features)), voiced, features[voiced, PITCH])
 

@@ -15,12 +15,11 @@ from torch.nn import functional
 
 from vocable.recipes.aligned.vocoder.sequences import BEGIN, END, SPACE, Text, following, positions, previous
 from vocable.recipes.aligned.vocoder.source_filter import table
-from vocable.text.phoneme_ids import STRESS_MARKS, Alphabet, split_sounds
-from vocable.text.symbols import Units, to_symbols
+from vocable.text.symbols import STRESS_MARKS, Alphabet, Units, split_sounds, to_symbols
 
 _STOP, _QUESTION, _EXCLAMATION, _PRIMARY_STRESS = Alphabet().encode(".?!" + STRESS_MARKS[0])
 _SEMITONE = math.log(2) / 12
-_RISE_SEMITONES = 5.5
+_RISE_SEMITONES = 4.5
 """A question ends this far above the middle of its melody."""
 _RISE_SHARE = 0.7
 """The rise is complete after this share of the voicing from the last stress on, as the very end is faint."""

@@ -30,7 +30,7 @@ from vocable.recipes.aligned.vocoder.sequences import (
     regulate_length,
 )
 from vocable.recipes.aligned.vocoder.source_filter import CONTROLS, HOP, SourceFilter, constant, control_priors, table
-from vocable.text.phoneme_ids import Alphabet
+from vocable.text.symbols import Alphabet
 
 TERMS = {
     "spectral_loss": 1.0,
@@ -56,8 +56,9 @@ _CROP_EDGE = 2 * HOP
 _PROSODY_DECAY = 0.5
 """Weight decay. With less, the predictor learns each sentence by heart."""
 _CRITIC_LR_SCALE = 0.5
-_ADAPTED_PROSODY_LR_SCALE = 0.3
-_SILENT_POWER, _SILENCE_WEIGHT = 1e-8, 0.1
+_ADAPTED_PROSODY_LR_SCALE, _ADAPTED_SPEAKER_LR_SCALE = 0.25, 3.0
+_PAUSE_POWER, _PAUSE_WEIGHT = 8e-8, 0.2
+"""A voice from a noisy room gets pauses of about -71 dBFS. Digital silence would sound like a noise gate."""
 
 
 class Prosody(NamedTuple):
@@ -159,13 +160,18 @@ class Vocoder(nn.Module):
         nn.init.normal_(self.head.weight, std=0.1 / self._width**0.5)
         nn.init.zeros_(self.head.bias)
 
-    def forward(self, encoded: Encoded, bandwidth: Tensor, seed: Tensor) -> Tensor:
-        """Return the samples, [..., H * HOP]."""
+    def controls(self, encoded: Encoded, seed: Tensor) -> Tensor:
+        """Return what drives the filters, [..., H, sum(CONTROLS)], in fp32."""
         noise = self.source_filter.noise(seed + 1, encoded.hops.shape[-2], _NOISE_INPUTS) / 2
         states = self.hops(torch.cat([encoded.hops, noise.to(encoded.hops.dtype)], -1))
         controls = self.head(self.stack(states + self.steps(encoded.steps).reshape_as(states)))
         with torch.autocast(controls.device.type, enabled=False):
-            controls = controls.float() + self.priors[0] + encoded.levels @ self.priors[1:]
+            return controls.float() + self.priors[0] + encoded.levels @ self.priors[1:]
+
+    def forward(self, encoded: Encoded, bandwidth: Tensor, seed: Tensor) -> Tensor:
+        """Return the samples, [..., H * HOP]."""
+        controls = self.controls(encoded, seed)
+        with torch.autocast(controls.device.type, enabled=False):
             return self.source_filter(controls, encoded.log_pitch, bandwidth, seed)
 
 
@@ -173,10 +179,11 @@ class VocoderModel(Model):
     pitch_statistics: Tensor
     """[speakers, 2]: the median and the deviation of log pitch."""
 
-    def __init__(self, shapes: VocoderArchitecture, dropout: float = 0.0, is_adapted: bool = False) -> None:
-        """One that `is_adapted` starts from a base, and should not forget what its own data lacks."""
+    def __init__(self, shapes: VocoderArchitecture, dropout: float = 0.0, plasticity: float | None = None) -> None:
+        """One that starts from a base has a `plasticity`, from 0 to 1: how far it may move from there."""
         super().__init__()
-        self.architecture, self._is_adapted = shapes, is_adapted
+        self.architecture = shapes
+        self._plasticity = plasticity
         self.prosody = ProsodyPredictor(shapes, dropout)
         self.acoustic = AcousticModel(shapes, dropout)
         self.vocoder = Vocoder(shapes, self.acoustic.hop_width)
@@ -188,20 +195,30 @@ class VocoderModel(Model):
     def blocks(self) -> Sequence[nn.Module]:
         return [module for module in self.modules() if isinstance(module, ConvNeXtBlock)]
 
+    def _lr_scale(self, name: str) -> float:
+        """With little speech a model keeps most of what its base knew, above all in the layers that read the text."""
+        if name.startswith("critics."):
+            return _CRITIC_LR_SCALE
+        if self._plasticity is None:
+            return 1.0
+        if name.endswith("speakers.weight"):
+            return _ADAPTED_SPEAKER_LR_SCALE
+        if name.startswith("prosody."):
+            return _ADAPTED_PROSODY_LR_SCALE
+        if name.startswith(("acoustic.embedding.", "acoustic.encoder.", "acoustic.states.")):
+            return self._plasticity
+        return 1.0 if name.endswith("bias") else self._plasticity**0.5
+
     def parameter_groups(self) -> list[dict]:
-        parts: dict[nn.Module, dict[str, float]] = {
-            self.prosody: {"lr_scale": _ADAPTED_PROSODY_LR_SCALE}
-            if self._is_adapted
-            else {"weight_decay": _PROSODY_DECAY},
-            self.critics: {"lr_scale": _CRITIC_LR_SCALE},
-            **{part: {} for part in (self.acoustic, self.vocoder, self.mel_head)},
-        }
-        groups = []
-        for part, options in parts.items():
-            groups.append({**options, "params": [weight for weight in part.parameters() if weight.ndim > 1]})
-            vectors = [weight for weight in part.parameters() if weight.ndim <= 1]
-            groups.append({**options, "params": vectors, "weight_decay": 0.0})
-        return groups
+        groups: dict[tuple[float, ...], dict] = {}
+        for name, weight in self.named_parameters():
+            options = {"lr_scale": self._lr_scale(name)}
+            if weight.ndim <= 1:
+                options["weight_decay"] = 0.0
+            elif name.startswith("prosody.") and self._plasticity is None:
+                options["weight_decay"] = _PROSODY_DECAY
+            groups.setdefault(tuple(options.values()), {**options, "params": []})["params"].append(weight)
+        return list(groups.values())
 
     def deviations(self, log_pitch: Tensor, speakers: Tensor) -> Tensor:
         statistics = self.pitch_statistics[speakers]
@@ -250,8 +267,8 @@ class VocoderModel(Model):
         judged = slice(_CROP_EDGE, -_CROP_EDGE)
         terms = self.critics((made + room_noise)[:, judged], waveforms[:, judged], bandwidths)
         # The room's noise would hide any that the voice made in a pause.
-        hidden = (made.unflatten(1, (-1, HOP)).square().mean(2) / _SILENT_POWER).log1p() * silent
-        terms["spectral_loss"] = terms["spectral_loss"] + _SILENCE_WEIGHT * hidden.mean(1).sum()
+        hidden = (made.unflatten(1, (-1, HOP)).square().mean(2) / _PAUSE_POWER + 1e-3).log().abs() * silent
+        terms["spectral_loss"] = terms["spectral_loss"] + _PAUSE_WEIGHT * hidden.mean(1).sum()
         terms["adversarial_loss"] = terms["adversarial_loss"] * adversarial_share
         mel_errors = self.mel_head(encoded.steps).view(-1, MEL_BANDS) - features[:, MEL].unflatten(0, (-1, 2)).mean(1)
         terms["mel_loss"] = (mel_errors.float().abs().mean(1, keepdim=True) * text.mask[timeline.symbols[::2]]).sum()

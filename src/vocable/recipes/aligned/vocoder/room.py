@@ -6,6 +6,7 @@ Training adds it to what the vocoder makes before that is judged, so the voice i
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from vocable.recipes.aligned.vocoder.source_filter import HOP, SAMPLE_RATE
 
@@ -18,6 +19,8 @@ _MEDIAN_TO_MEAN = 1.3 / np.log(2)
 """A bin's power is exponentially distributed, and each clip's quietest window is about 1 dB below its usual one."""
 _SILENT_RATIO = 2
 """A hop of a pause holds nothing but the room if its power is at most this many times the room's."""
+_FADE_HOPS = 2, 6
+"""For so long before and after what is heard of the speech, it may go on beneath the noise."""
 
 
 def quietest_spectrum(samples: np.ndarray, is_pause: np.ndarray) -> np.ndarray | None:
@@ -38,7 +41,9 @@ def room_spectrum(spectra: Sequence[np.ndarray]) -> np.ndarray | None:
 
 
 def silent_hops(samples: np.ndarray, is_pause: np.ndarray, room: np.ndarray) -> np.ndarray:
-    return is_pause & (np.square(samples).mean(1) < _SILENT_RATIO * room.mean())
+    before, after = _FADE_HOPS
+    is_heard = np.pad(np.square(samples).mean(1) >= _SILENT_RATIO * room.mean(), (after, before))
+    return is_pause & ~sliding_window_view(is_heard, before + after + 1).any(1)
 
 
 def room_noise(room: np.ndarray, samples: int, random: np.random.Generator) -> np.ndarray:

@@ -10,11 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vocable.text import phoneme_ids
-from vocable.text.phoneme_ids import MOST_MODIFIERS, Alphabet, is_modifier
-from vocable.text.symbols import Units
+from vocable.text import symbols as signs
+from vocable.text.symbols import MOST_MODIFIERS, Alphabet, Units, is_modifier
 
-PAD, BEGIN, END, SPACE = Alphabet().encode(phoneme_ids.PAD + phoneme_ids.BEGIN + phoneme_ids.END + phoneme_ids.SPACE)
+PAD, BEGIN, END, SPACE = Alphabet().encode(signs.PAD + signs.BEGIN + signs.END + signs.SPACE)
 SOUND, STRESS, MODIFIER, PAUSE = range(1, 5)
 """The kinds of id."""
 PLACE_FEATURES, TIMING_FEATURES = 11, 12
@@ -24,8 +23,8 @@ _LONGEST_HOPS = 40
 
 def id_kinds(alphabet: Alphabet, units: Units) -> np.ndarray:
     kinds = np.array([MODIFIER if is_modifier(point, units) else SOUND for point in alphabet.points])
-    kinds[alphabet.encode(phoneme_ids.STRESS_MARKS)] = STRESS
-    kinds[[BEGIN, END, SPACE, *alphabet.encode(phoneme_ids.MARKS)]] = PAUSE
+    kinds[alphabet.encode(signs.STRESS_MARKS)] = STRESS
+    kinds[[BEGIN, END, SPACE, *alphabet.encode(signs.MARKS)]] = PAUSE
     kinds[PAD] = 0
     return kinds
 

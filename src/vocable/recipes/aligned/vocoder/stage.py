@@ -22,12 +22,13 @@ from vocable.recipes.aligned.vocoder.synthesis import Calibration, Synthesis, ex
 from vocable.speaking.backend import Prompt, Take
 from vocable.speaking.onnx_backend import GRAPH_FILE, AlignedSpeakConfig, GraphBackend
 from vocable.speech.codecs.pcm import PcmCodec
-from vocable.text.phoneme_ids import Alphabet
-from vocable.text.symbols import FEWEST_MARKS
+from vocable.text.symbols import FEWEST_MARKS, Alphabet
 from vocable.tts.codec_backend import CodecBackend
 
 _MEASURED_ROWS = 120
 """For each speaker's statistics and calibration."""
+_AMPLE_HOPS = 360_000
+"""An hour of speech has every sound in enough contexts, so nothing of a base needs to be kept."""
 _PITCH_SCALES, _TEMPOS = (1.0, 2.0), (0.5, 2.0)
 """The bounds of a calibration. An untrained melody is flat, and would be scaled without end."""
 _WIDEST_SEMITONES = 9
@@ -93,7 +94,9 @@ class VocoderStage(AlignedStage):
         model.load_state_dict(weights)
 
     def build_model(self, weights: bool) -> VocoderModel:
-        model = VocoderModel(self._shapes, self.dropout, is_adapted=self.base is not None)
+        hops = sum(int(rows.costs.sum()) for name, rows in self.rows.items() if name != VALID)
+        plasticity = min(hops / _AMPLE_HOPS, 1) ** 0.5
+        model = VocoderModel(self._shapes, self.dropout, plasticity if self.base else None)
         if weights:
             statistics = [
                 _pitch_statistics(list(self.rows_of(name, _MEASURED_ROWS))) for name in self.description.speakers

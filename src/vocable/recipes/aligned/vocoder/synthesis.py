@@ -36,9 +36,8 @@ from vocable.recipes.aligned.vocoder.sequences import (
 )
 from vocable.recipes.aligned.vocoder.source_filter import HOP, table, upsample
 from vocable.speaking.onnx_backend import DURATION_UNIT, LOG_GAIN, LOG_LENGTH, PAUSE_HOPS, SEMITONES, USUAL_SCALES
-from vocable.text import phoneme_ids
-from vocable.text.phoneme_ids import Alphabet, is_modifier
-from vocable.text.symbols import FINAL, GAP, Inventory, Symbol, Units
+from vocable.text import symbols as signs
+from vocable.text.symbols import FINAL, GAP, Alphabet, Inventory, Symbol, Units, is_modifier
 
 _OPSET = 15
 """The oldest runtime in use, ONNX Runtime 1.14, has this."""
@@ -47,6 +46,8 @@ _DURATION_CONTRAST = 1.15
 _ENERGY_CONTRAST, _VOICING_OFFSET = 1.1, -0.15
 """Predicted levels are too even, and a smooth F0 makes more of the speech periodic than the speaker does."""
 _LONGEST_HOPS = 200
+_USUAL_SOUND_HOPS, _MOST_SOUND_HASTE, _PAUSE_HASTE = 8, 1.5, 2.0
+"""In fast speech a long sound or a pause shrinks by up to this power of the factor that a usual sound shrinks by."""
 _TIMING_NOISE, _PAUSE_NOISE, _PITCH_NOISE = 0.06, 0.3, 0.2
 """At the usual temperature: in log duration, in a pause's logit, and in the speaker's deviations."""
 _PITCH_SMOOTHING_HOPS, _GAIN_SMOOTHING_HOPS = 9, 5
@@ -82,12 +83,12 @@ def substitutes(alphabet: Alphabet, units: Units, inventory: Inventory) -> np.nd
     }
     table = np.tile(np.arange(len(alphabet.points)), (3, 1))
     for point, number in alphabet.ids.items():
-        if point in phoneme_ids.MARKS + phoneme_ids.END + phoneme_ids.SPACE:
-            mark = point if point in phoneme_ids.MARKS else "."
-            for row, name in ((1, GAP if point == phoneme_ids.SPACE else mark), (2, mark + FINAL)):
+        if point in signs.MARKS + signs.END + signs.SPACE:
+            mark = point if point in signs.MARKS else "."
+            for row, name in ((1, GAP if point == signs.SPACE else mark), (2, mark + FINAL)):
                 [nearest] = inventory.known([Symbol(name)])[0]
-                table[row, number] = alphabet.ids[phoneme_ids.spelling(nearest)[0]]
-        elif point not in trained and point not in phoneme_ids.STRESS_MARKS + phoneme_ids.BEGIN:
+                table[row, number] = alphabet.ids[signs.spelling(nearest)[0]]
+        elif point not in trained and point not in signs.STRESS_MARKS + signs.BEGIN:
             alike = [] if is_modifier(point, units) else inventory.known([Symbol(point)])[0]
             table[0, number] = alphabet.ids[alike[0].name[0]] if alike else PAD
     return table
@@ -126,6 +127,27 @@ def _restored_levels(text: Text, prosody: Prosody) -> Tensor:
     return torch.stack([voicing, mean + _ENERGY_CONTRAST * (energy - mean)], -1).flatten(0, 1)
 
 
+def _hurried(text: Text, hops: Tensor, factors: Tensor) -> Tensor:
+    """Return `factors` [S, 1] with those under 1 shared out anew, so that short sounds survive. The sum stays."""
+    lengths, is_pause, is_fast = hops.sum(1, keepdim=True), text.is_pause[:, None], factors < 1
+    haste = (lengths / _USUAL_SOUND_HOPS).sqrt().clamp(max=_MOST_SOUND_HASTE).masked_fill(is_pause, _PAUSE_HASTE)
+    uneven = factors**haste
+    is_inner = (text.symbols[:, :1] != BEGIN) & (text.symbols[:, 2:3] != END)
+    weights = lengths * (is_fast & is_inner).float() + 1e-6
+    return torch.where(is_fast, uneven * (weights * factors).sum() / (weights * uneven).sum(), factors)
+
+
+def _compressed(values: Tensor, durations: Tensor, shorter: Tensor, timeline: Timeline) -> Tensor:
+    """Interpolate `values` [H, ...], in which the symbols last `durations`, onto the `timeline` of `shorter` ones."""
+    lengths, new_lengths = durations.sum(1), shorter.sum(1)
+    since = positions(timeline.symbols) - (new_lengths.cumsum(0) - new_lengths)[timeline.symbols]
+    ratios = lengths.float() / new_lengths.float().clamp(min=1)
+    offsets = ((since.float() + 0.5) * ratios[timeline.symbols] - 0.5).clamp(min=0)
+    before = (lengths.cumsum(0) - lengths)[timeline.symbols] + offsets.long()
+    padded = torch.cat([values, values[-1:]])
+    return padded[before] + (offsets - offsets.floor())[:, None] * (padded[before + 1] - padded[before])
+
+
 class Synthesis(nn.Module):
     def __init__(
         self, model: VocoderModel, inventory: Inventory, calibration: Calibration, languages: Sequence[str]
@@ -153,12 +175,12 @@ class Synthesis(nn.Module):
         symbols = torch.cat([bases[:, None], symbols[:, 1:]], 1)
         return describe(symbols, speaker.expand_as(bases), self.model.kinds), written, kept[starts]
 
-    def _durations(self, text: Text, written: Tensor, hops: Tensor, controls: Tensor, added: Tensor) -> Tensor:
+    def _durations(
+        self, text: Text, written: Tensor, hops: Tensor, factors: Tensor, controls: Tensor, added: Tensor
+    ) -> Tensor:
         """Return [S, K] in whole hops, which add up to whole steps. Ends are rounded, so that no error builds up."""
         first_state = (torch.arange(hops.shape[1]) == 0).float()
-        hops = (
-            torch.maximum(hops, self.least_hops[written][:, None] * first_state) * controls[:, LOG_LENGTH, None].exp()
-        )
+        hops = torch.maximum(hops, self.least_hops[written][:, None] * first_state) * factors
         hops = hops / hops.sum(1, keepdim=True).clamp(1e-3, 1)  # However fast, each sound gets a hop.
         asked = controls[:, PAUSE_HOPS, None]
         hops = torch.where((asked > 0) & text.is_pause[:, None], (asked - 1) * first_state, hops)
@@ -189,16 +211,20 @@ class Synthesis(nn.Module):
         pitch_scale, tempo, bandwidth = self.calibration[speaker][0].unbind()
         length_scale = scales[1].clamp(0.05, 20)
         controls = controls[torch.minimum((origins - 1).clamp(min=0), positions(controls)[-1])]
-        controls = controls + (tempo * length_scale).log() * (torch.arange(4) == LOG_LENGTH).float()
-        seed = (
-            seed[0] + 1009 * positions(written)[-1]
-        )  # Piper's runtimes have no seed, and each text should get its own noise.
+        lengths = length_scale * controls[:, LOG_LENGTH, None].exp()
+        # Piper's runtimes have no seed, and each text should get its own noise.
+        seed = seed[0] + 1009 * positions(written)[-1]
         noise = model.vocoder.source_filter.noise(seed + 2, written.shape[0], 3)
 
         prosody = model.prosody(text)
         hops = expected_hops(text, prosody, noise[:, :2] * scales[2] / USUAL_SCALES[2])
-        durations = self._durations(text, written, hops, controls, tail.float() * length_scale)
+        # The networks never met sounds shorter than the speaker's own, so fast speech is made from their output.
+        durations, final_durations = (
+            self._durations(text, written, hops, tempo * factors, controls, tail.float() * length_scale)
+            for factors in (lengths.clamp(min=1), _hurried(text, hops, lengths))
+        )
         timeline = regulate_length(durations, durations.sum())  # type: ignore[arg-type]
+        final_timeline = regulate_length(final_durations, final_durations.sum())  # type: ignore[arg-type]
 
         voicing = prosody.features[..., VOICING].clamp(0, 1)
         drift = _PITCH_NOISE * noise[:, 2:] * scales[0] / USUAL_SCALES[0]
@@ -213,10 +239,12 @@ class Synthesis(nn.Module):
         # Only the pulses follow a shift of pitch. The networks keep to the range that they know.
         shift = _smoothed(controls[:, SEMITONES][timeline.symbols], _PITCH_SMOOTHING_HOPS) * (math.log(2) / 12)
         log_pitch = (encoded.log_pitch + shift).clamp(math.log(_LOWEST_HERTZ), math.log(_HIGHEST_HERTZ))
-        samples = model.vocoder(encoded._replace(log_pitch=log_pitch), bandwidth, seed)
-        samples = samples * self._gain(text, timeline, durations, controls) * (~text.is_pause).float().max()
+        drive = torch.cat([log_pitch[:, None], model.vocoder.controls(encoded, seed)], 1)
+        drive = _compressed(drive, durations, final_durations, final_timeline)
+        samples = model.vocoder.source_filter(drive[:, 1:], drive[:, 0], bandwidth, seed)
+        samples = samples * self._gain(text, final_timeline, final_durations, controls) * (~text.is_pause).float().max()
 
-        by_id = functional.pad(torch.zeros_like(ids), (1, 1)).scatter(0, origins, durations.sum(1)).float()
+        by_id = functional.pad(torch.zeros_like(ids), (1, 1)).scatter(0, origins, final_durations.sum(1)).float()
         # What fell to the two added ids goes to their neighbours.
         place = positions(ids)
         by_id = by_id[1:-1] + by_id[0] * (place == 0).float() + by_id[-1] * (place.flip(0) == 0).float()
