@@ -1,11 +1,11 @@
 """How well and how fast a voice that is trained on one corpus reads sentences that it never heard.
 
-    python -m benchmarks.sentences CORPUS OUT [--split valid] [--every 3] [--snr 22] [--piper PYTHON] [KEY=VALUE]...
+    python -m benchmarks.sentences CORPUS OUT [--split valid] [--every 3] [--snr 22] [--memos] [KEY=VALUE]...
 
 CORPUS is a folder with train.jsonl, valid.jsonl and test.jsonl, such as a speaker of CMU ARCTIC. `vocable train` makes
 the run OUT, unless it is there already, and is timed. Whisper base and Distill-MOS then judge the split's sentences
-beside their recordings, and benchmarks/likeness.py compares the two. PYTHON is that of an environment of its own with
-piper-tts, which is under the GPL. Set OMP_NUM_THREADS=1 to time one thread.
+beside their recordings, and benchmarks/likeness.py compares the two. --piper takes the Python of an environment of
+its own with piper-tts, which is under the GPL. Set OMP_NUM_THREADS=1 to time one thread.
 """
 
 import argparse
@@ -38,6 +38,7 @@ ROUNDS = 5
 PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 WORDS = ["Yes.", "Cancel.", "Settings.", "Button.", "Seven.", "Help.", "Tomorrow.", "Heading.", "No.", "Link."]
 HARMONICITY_CLIPS = 10
+MEMO_PAUSE_SECONDS = 0.4
 LONG_SENTENCE = (
     "When the last train had left the station and the lamps along the platform were put out, the old porter locked "
     "the heavy iron gate behind him and walked slowly home alone through the cold November rain."
@@ -49,28 +50,49 @@ def read_rows(manifest):
     return [{**row, "audio": str((manifest.parent / row["audio"]).resolve())} for row in rows]
 
 
-def in_noisy_room(row, snr, folder):
-    """The row, with a copy of its recording that has a light echo, and equal parts of mains hum and hiss."""
-    clip, rate = soundfile.read(row["audio"])
+def in_noisy_room(clip, rate, snr):
+    """The clip with a light echo, and equal parts of mains hum and hiss."""
     random, seconds = np.random.default_rng(len(clip)), np.arange(len(clip)) / rate
     tail = np.random.default_rng(0).normal(size=rate // 4) * 1e-3 ** np.linspace(0, 1, rate // 4)
     clip = clip + fftconvolve(clip, 0.15 * tail / np.linalg.norm(tail))[: len(clip)]
     hum = sum(np.sin(2 * np.pi * (60 * number * seconds + random.random())) / number for number in range(1, 6))
     noise = hum / hum.std() + random.normal(size=len(clip))
-    path = folder / f"{Path(row['audio']).stem}.wav"
+    return clip + noise * clip.std() / noise.std() * 10 ** (-snr / 20)
+
+
+def write_memos(rows, snr, folder):
+    """Two long recordings, with a breath's pause after each sentence, and the one script that they read."""
     folder.mkdir(exist_ok=True)
-    soundfile.write(path, clip + noise * clip.std() / noise.std() * 10 ** (-snr / 20), rate, "FLOAT")
-    return {**row, "audio": str(path.resolve())}
+    for number, some in enumerate((rows[: len(rows) // 2], rows[len(rows) // 2 :]), 1):
+        clips, rates = zip(*(soundfile.read(row["audio"]) for row in some), strict=True)
+        memo = np.concatenate([np.pad(clip, (0, round(MEMO_PAUSE_SECONDS * rates[0]))) for clip in clips])
+        soundfile.write(folder / f"memo-{number}.wav", in_noisy_room(memo, rates[0], snr) if snr else memo, rates[0])
+    (folder / "script.txt").write_text("".join(row["text"] + "\n" for row in rows), encoding="utf-8")
 
 
-def train(recipe, manifest, every, snr, out, settings):
+def training_data(options):
+    """The corpus's train list, or what the options make of it beside OUT."""
+    manifest, folder = options.corpus / "train.jsonl", options.out.with_name(f"{options.out.name}-data")
+    if options.every == 1 and not options.snr and not options.memos:
+        return manifest
+    rows = read_rows(manifest)
+    rows = [rows[int(place)] for place in np.arange(0, len(rows), options.every)]
+    if options.memos:
+        write_memos(rows, options.snr, folder)
+        return folder
+    folder.mkdir(exist_ok=True)
+    for row in rows if options.snr else ():
+        clip, rate = soundfile.read(row["audio"])
+        row["audio"] = f"{Path(row['audio']).stem}.wav"
+        soundfile.write(folder / row["audio"], in_noisy_room(clip, rate, options.snr), rate, "FLOAT")
+    (folder / "train.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return folder / "train.jsonl"
+
+
+def train(recipe, data, out, settings):
     """From recordings to a model, in a process of its own."""
-    if every > 1 or snr:
-        rows, manifest = read_rows(manifest)[::every], out.with_name(f"{out.name}.jsonl")
-        rows = [in_noisy_room(row, snr, out.with_name(f"{out.name}-audio")) for row in rows] if snr else rows
-        manifest.write_text("".join(json.dumps(row) + "\n" for row in rows))
     began = time.perf_counter()
-    command = [sys.executable, "-m", "vocable", "train", recipe, "--data", manifest, "--out", out, *settings]
+    command = [sys.executable, "-m", "vocable", "train", recipe, "--data", data, "--out", out, *settings]
     subprocess.run(command, check=True, stdout=sys.stderr)
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     return {
@@ -179,19 +201,19 @@ def main():
     parser.add_argument("settings", nargs="*", help="for `vocable train`")
     parser.add_argument("--recipe", default="aligned")
     parser.add_argument("--split", default="test", help="choose settings on valid, and report on test")
-    parser.add_argument("--every", type=int, default=1, help="train on one record in this many")
+    parser.add_argument("--every", type=float, default=1, help="train on one record in this many")
     parser.add_argument("--snr", type=float, help="train on copies with echo, and hum and hiss this many dB down")
+    parser.add_argument("--memos", action="store_true", help="train on two long recordings and their script")
     parser.add_argument("--language", default="en", help="for Whisper; `none` leaves the word error rate out")
     parser.add_argument("--piper", metavar="PYTHON", help="also judge Piper, and time both")
     parser.add_argument("--no-recordings", action="store_true", help="do not judge the recordings")
     options, result = parser.parse_intermixed_args(), {}
     if not (options.out / "model").is_dir():
-        manifest = options.corpus / "train.jsonl"
-        result["training"] = train(options.recipe, manifest, options.every, options.snr, options.out, options.settings)
+        result["training"] = train(options.recipe, training_data(options), options.out, options.settings)
     rows, model = read_rows(options.corpus / f"{options.split}.jsonl"), vocable.load(options.out, device="cpu")
     texts, speaker, judge = (
         [row["text"] for row in rows],
-        rows[0].get("speaker"),
+        None if options.memos else rows[0].get("speaker"),
         Judges(None if options.language == "none" else options.language),
     )
     speakers = {"ours": lambda texts: speak(model, texts, speaker)}
