@@ -13,7 +13,7 @@ from vocable.config import nest
 from vocable.nn.weights import read_tensors
 from vocable.recipes.aligned.config import BUILTIN_FOLDER
 from vocable.text import espeak
-from vocable.text.phoneme_ids import Alphabet
+from vocable.text.symbols import Alphabet
 from vocable.training.resolving import resolve_settings
 
 needs_espeak = pytest.mark.skipif(not espeak.is_available(), reason="needs espeak-ng")

@@ -16,8 +16,7 @@ from vocable.recipes.aligned.pitch import measure_bandwidth, track_pitch
 from vocable.recipes.aligned.vocoder.critics import Critics, Spectrogram
 from vocable.recipes.aligned.vocoder.sequences import group_symbols, id_kinds, regulate_length
 from vocable.recipes.aligned.vocoder.source_filter import CONTROLS, SAMPLE_RATE, Noise, SourceFilter
-from vocable.text.phoneme_ids import Alphabet, split_sounds
-from vocable.text.symbols import Symbol
+from vocable.text.symbols import Alphabet, Symbol, split_sounds
 
 SPEECH = Path(os.environ.get("VOCABLE_TEST_DATA", "absent")) / "speech"
 

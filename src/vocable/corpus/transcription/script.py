@@ -18,7 +18,7 @@ from vocable.data.records import Clip
 from vocable.data.tables import Line, clean_text
 from vocable.text.front_end import NORMALIZER, FrontEnd
 from vocable.text.languages import UNSPACED, language_code
-from vocable.text.sentences import sentences
+from vocable.text.parts import sentences
 
 _NUMBERING = re.compile(r"\s*(?:\d+[.):]\s+|[\w-]*\d+(?:\s*[|\t]|:\s)\s*|[\w-]*\d{3}\s+|[-*•]\s+)")
 _NUMBERED_SHARE = 0.8

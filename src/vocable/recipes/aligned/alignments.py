@@ -24,8 +24,7 @@ from vocable.recipes.aligned import phase, pitch
 from vocable.recipes.aligned.phase import ACOUSTIC_FEATURES
 from vocable.speaking.onnx_backend import warn_of_unknown
 from vocable.speech.codecs.base import Codec
-from vocable.text.phoneme_ids import split_sounds
-from vocable.text.symbols import Inventory, Symbol, Units, to_symbols
+from vocable.text.symbols import Inventory, Symbol, Units, split_sounds, to_symbols
 
 _KIND = "alignment"
 _TRAINING_SECONDS = 3600

@@ -23,7 +23,7 @@ from vocable.speaking.onnx_backend import DURATION_UNIT, GRAPH_FILE, SAMPLE_RATE
 from vocable.speaking.request import choose_speaker
 from vocable.text import espeak
 from vocable.text.languages import language_code
-from vocable.text.phoneme_ids import BEGIN, END, PAD, SPACE
+from vocable.text.symbols import BEGIN, END, PAD, SPACE
 
 _PIPER_INPUTS = ("input", "input_lengths", "scales", "sid")
 _TAIL_HOPS = 20

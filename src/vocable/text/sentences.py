@@ -1,3 +1,0 @@
-from vocable.text.parts import sentences
-
-__all__ = ["sentences"]
