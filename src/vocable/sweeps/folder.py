@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from vocable.config import flatten, plain
-from vocable.console import note
+from vocable.console import note, progress
 from vocable.corpus.content import content_hash
 from vocable.corpus.readers import read_speech
 from vocable.corpus.readers.source import Reading
@@ -48,12 +48,19 @@ _AUDIO = "audio_digest"
 Identity = dict[str, Any]
 
 
+def _data_files(root: Path) -> Iterator[Path]:
+    files = sorted(folder / name for folder, names in walk(root) for name in names)
+    with progress(f"Reading {root}", None) as update:
+        for done, file in enumerate(filter(Path.is_file, files), 1):
+            yield file.relative_to(root)
+            update(done)
+
+
 def _digest(path: Path) -> str:
     """Return a digest of the files that a reader of data would find, through links too."""
     if path.is_file() or any((path / name).exists() for name in _OURS):
         return content_digest(path)
-    files = sorted(folder / name for folder, names in walk(path) for name in names)
-    return files_digest(path, [file.relative_to(path) for file in files if file.is_file()])
+    return files_digest(path, _data_files(path))
 
 
 def _audio_digest(data: str, config: SpeechDataConfig) -> str | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vocable.config import read_yaml
-from vocable.console import note_once, progress
+from vocable.console import note_once
 from vocable.engine.run.folder import RunFolder, files_in
 from vocable.engine.upgrades import read_checkpoint_state
 from vocable.errors import UserError
@@ -25,11 +25,7 @@ def is_local(name: object) -> bool:
 
 def files_digest(folder: Path, names: Iterable[Path]) -> str:
     """Return a digest of these files of `folder`, by their names and their contents."""
-    sums = []
-    with progress(f"Reading {folder}", None) as update:
-        for name in names:
-            sums.append((name.as_posix(), checksum(folder / name)))
-            update(len(sums))
+    sums = [(name.as_posix(), checksum(folder / name)) for name in names]
     return hashlib.sha256(repr(sums).encode()).hexdigest()[:16]
 
 

@@ -169,7 +169,7 @@ def encoder_layers(
 ) -> tuple[Layer, Layer]:
     """From samples [steps, 1] to the transformer's input, cut in two before the last stage."""
     build = _Builder(weights, "encoder", device)
-    (*strides, _) = reversed(config.upsampling_ratios)
+    *strides, _ = reversed(config.upsampling_ratios)
     early: Layer = build.entry(_FromWaveform)
     for stage, stride in enumerate(strides):
         samples = _block_steps(stride, config.num_filters << stage) * math.prod(strides[: stage + 1])
@@ -195,7 +195,7 @@ def encoder_reach(config: Architecture) -> tuple[int, int]:
 def decoder_layers(config: Architecture, weights: Weights, device: torch.device) -> tuple[Layer, Layer]:
     """From the transformer's output to samples [steps, 1], cut in two after the first upsampling."""
     build = _Builder(weights, "decoder", device)
-    (_, *strides) = config.upsampling_ratios
+    _, *strides = config.upsampling_ratios
     late: Layer = build.exit(3 * len(strides) + 5, _ToWaveform)
     for depth, stride in enumerate(reversed(strides)):
         number = 3 * (len(strides) - depth) + 2
