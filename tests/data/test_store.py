@@ -38,6 +38,14 @@ def test_zeroed_bytes_anywhere_in_a_file_are_noticed(tmp_path):
             read_table(path)
 
 
+def test_a_shard_that_was_cut_short_is_noticed_as_the_store_opens(tones_store, tmp_path):
+    store = shutil.copytree(tones_store, tmp_path / "store")
+    shard = next((store / "shards").iterdir())
+    shard.write_bytes(shard.read_bytes()[: shard.stat().st_size // 2])
+    with pytest.raises(UserError, match=f"{shard.name} is missing or damaged"):
+        SpeechCorpus(store)
+
+
 def test_a_damaged_shard_is_not_trained_on_and_prepare_mends_it(tones, tones_store, tmp_path):
     def codes(folder):
         corpus = SpeechCorpus(folder)

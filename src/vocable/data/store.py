@@ -55,7 +55,12 @@ def _digits(path: Path, place: int) -> bytes:
 
 
 def _passes_checksum(path: Path) -> bool:
-    if (place := _checksum_place(path)) is None:
+    if (place := _checksum_place(path)) is None:  # The first release wrote none, but it did write a footer.
+        try:
+            with pa.OSFile(str(path)) as source:
+                pa.ipc.open_file(source)
+        except (OSError, pa.ArrowException):
+            return False
         return True
     with path.open("rb") as file:
         file.seek(place)
