@@ -30,7 +30,7 @@ def prompts(root, out):
     names = {text.strip(): name for name, text in re.findall(r"^([\w/-]+): (.+)$", lines, re.MULTILINE)}
     for text, name in names.items():
         source = root / SOUNDS / f"{name}.g722"
-        if not source.is_file() or re.search(r"[\[(<*#\ufffd]|\w\?[ \w]|beep", text):
+        if not source.is_file() or re.search(r"[\[(<*#\ufffd]|\?.|beep", text):
             continue
         with av.open(str(source), format="g722") as sound:
             samples = np.concatenate([frame.to_ndarray()[0] for frame in sound.decode()])
