@@ -21,11 +21,11 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def listen(host: str, port: int, option: str) -> socket.socket:
+def listen(host: str, port: int, options: str) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, TypeError) as error:
-        raise UserError(f"Cannot listen on {host}:{port}: {error}. Choose another {option} or --host.") from None
+        raise UserError(f"Cannot listen on {host}:{port}: {error}. Choose another {options}.") from None
 
 
 def url_of(listener: socket.socket, scheme: str = "http") -> str:

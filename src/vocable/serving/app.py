@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import AsyncIterator, Mapping
 from functools import partial
 from importlib.resources import files
@@ -37,7 +38,7 @@ class Refusal(HTTPException):
         self.param = param
 
 
-def _error_response(_: Request, error: Any) -> Response:
+def error_response(_: Request, error: Any) -> Response:
     status, param = getattr(error, "status_code", 500), getattr(error, "param", None)
     kind = {401: "authentication_error", 429: "rate_limit_error", 500: "server_error"}.get(status)
     message = getattr(error, "detail", "The server failed. Its log has the cause.")
@@ -133,9 +134,17 @@ class _SpeechResponse(Response):
             raise Refusal(429, "The queue is full. Try again shortly.", headers={"Retry-After": "1"}) from None
 
 
+async def speech_response(request: Request, worker: Worker, max_chars: int) -> Response:
+    """Answer a request of OpenAI's speech API."""
+    fields = await _read_body(request, max_chars)
+    return _SpeechResponse(worker, _checked(fields, max_chars, worker.model))
+
+
 def _page() -> str:
-    page, script = (files(__package__).joinpath(name).read_text(encoding="utf-8") for name in ("page.html", "page.js"))
-    return page.replace('<script src="page.js">', f"<script>\n{script}")
+    def read(name: str) -> str:
+        return files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+    return re.sub(r'<script src="(.+?)">', lambda tag: f"<script>\n{read(tag[1])}", read("page.html"))
 
 
 def make_app(worker: Worker, config: ServeConfig, access: Access) -> ASGIApp:
@@ -152,13 +161,12 @@ def make_app(worker: Worker, config: ServeConfig, access: Access) -> ASGIApp:
             raise Refusal(403, objection)
 
     app, api = FastAPI(openapi_url=None), APIRouter(prefix="/v1", dependencies=[Depends(admit)])
-    app.add_exception_handler(HTTPException, _error_response)
-    app.add_exception_handler(Exception, _error_response)
+    app.add_exception_handler(HTTPException, error_response)
+    app.add_exception_handler(Exception, error_response)
 
     @api.post("/audio/speech")
     async def speech(request: Request) -> Response:
-        fields = await _read_body(request, config.max_chars)
-        return _SpeechResponse(worker, _checked(fields, config.max_chars, model))
+        return await speech_response(request, worker, config.max_chars)
 
     @api.get("/audio/voices")
     async def voices() -> dict[str, Any]:

@@ -1,15 +1,14 @@
 """uvicorn's server, with connections that time out, and with a second port for Wyoming."""
 
 import asyncio
+from collections.abc import Callable
 from socket import socket
 from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
 
-from vocable.serving.config import ServeConfig
 from vocable.serving.connections import Connection, Connections
-from vocable.serving.worker import Worker
 
 _GRACE_SECONDS = 5
 _SPARE_CONNECTIONS = 128
@@ -17,9 +16,11 @@ _SPARE_CONNECTIONS = 128
 
 
 class Server(uvicorn.Server):
-    """`run` takes the HTTP socket, and then Wyoming's if there is one."""
+    """`run` takes the HTTP socket, and then one for each of `other_protocols` that is in use."""
 
-    def __init__(self, app: ASGIApp, worker: Worker, config: ServeConfig) -> None:
+    def __init__(
+        self, app: ASGIApp, max_queue: int, *other_protocols: Callable[[Connection], asyncio.Protocol]
+    ) -> None:
         options = uvicorn.Config(
             app,
             loop="asyncio",
@@ -29,23 +30,17 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
         super().__init__(options)
-        self._worker = worker
-        self._max_chars = config.max_chars
-        self._connections = Connections(config.max_queue + _SPARE_CONNECTIONS)
+        self._protocols = (self._http, *other_protocols)
+        self._connections = Connections(max_queue + _SPARE_CONNECTIONS)
         self._tasks: list[asyncio.Task[None]] = []
 
     def _http(self, connection: Connection) -> asyncio.Protocol:
         protocol: Any = self.config.http_protocol_class
         return protocol(config=self.config, server_state=self.server_state, app_state={"connection": connection})
 
-    def _wyoming(self, connection: Connection) -> asyncio.Protocol:
-        from vocable.serving.wyoming import WyomingSession
-
-        return WyomingSession(self._worker, self._max_chars, connection).protocol()
-
     async def startup(self, sockets: list[socket] | None = None) -> None:
         await super().startup([])
-        accepting = map(self._connections.accept, sockets or [], (self._http, self._wyoming))
+        accepting = map(self._connections.accept, sockets or [], self._protocols)
         self._tasks = [asyncio.create_task(work) for work in (*accepting, self._connections.expire())]
 
     async def shutdown(self, sockets: list[socket] | None = None) -> None:

@@ -11,6 +11,9 @@ from vocable.serving.access import Access, api_key, is_loopback, listen, origin_
 from vocable.serving.config import KEY_VARIABLE, ServeConfig
 
 if TYPE_CHECKING:
+    from asyncio import Protocol
+
+    from vocable.serving.connections import Connection
     from vocable.serving.listening import Server
     from vocable.speaking.voice import Voice
 
@@ -29,10 +32,10 @@ def prepared_server(
     for module in ("uvicorn", "fastapi"):
         require(module, "serve", "Serving")
     with ExitStack() as stack:
-        listeners = [stack.enter_context(listen(config.host, config.port, "--port"))]
+        listeners = [stack.enter_context(listen(config.host, config.port, "--port or --host"))]
         if config.wyoming is not None:
             require("wyoming", "serve", "--wyoming")
-            listeners.append(stack.enter_context(listen(config.host, config.wyoming, "--wyoming")))
+            listeners.append(stack.enter_context(listen(config.host, config.wyoming, "--wyoming or --host")))
         model = stack.enter_context(voice)
 
         from vocable.serving.app import make_app
@@ -50,7 +53,13 @@ def prepared_server(
         worker.start()
         if len(served.voices) > 1 and config.speaker is None:
             note(f"The default voice is {served.default_voice}. --speaker chooses another.")
-        yield Server(make_app(worker, config, access), worker, config), listeners
+
+        def wyoming(connection: "Connection") -> "Protocol":
+            from vocable.serving.wyoming import WyomingSession
+
+            return WyomingSession(worker, config.max_chars, connection).protocol()
+
+        yield Server(make_app(worker, config, access), config.max_queue, wyoming), listeners
 
 
 def run_server(
