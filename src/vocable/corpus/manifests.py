@@ -14,6 +14,7 @@ from vocable.errors import UserError
 from vocable.files import atomic, write_text
 
 TRANSCRIPTS_SUFFIX = ".transcripts.jsonl"
+STUDIO_MANIFEST = "studio.jsonl"
 
 
 def _file_of(clip: Clip, manifest: Path) -> Path:

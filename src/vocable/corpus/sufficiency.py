@@ -20,7 +20,7 @@ _COMMON_IN_NAMES = 8
 """A rarer sound in the names of countries and languages may be a foreign one."""
 _NOISY_DECIBELS = 25.0
 _VERY_NOISY_DECIBELS = 15.0
-_PLENTY_FACTOR = 6
+PLENTY_FACTOR = 6
 _SHORT_LETTERS, _LONG_LETTERS = 12, 70
 _ENGLISH_WORDS = """
 pin bed top dog key go chair judge fan van thin this sun zoo shoe measure hat man sing leg red wet yes
@@ -72,15 +72,15 @@ def _missing_kinds(texts: Iterable[str]) -> list[str]:
     return [kind for kind, count in counts.items() if count < _FEWEST_EXAMPLES]
 
 
-def _expectation(seconds: float, snr: float, least: float, enough: float) -> str:
+def expectation(seconds: float, snr: float, least: float, enough: float) -> str:
     if seconds < least:
         return "This is too little speech to train a voice on."
     noise = " The room's noise will cost some clarity." if snr < _NOISY_DECIBELS else ""
     if seconds < enough:
         return f"A voice that resembles the speaker, with some words unclear.{noise}"
-    if seconds < _PLENTY_FACTOR * enough:
+    if seconds < PLENTY_FACTOR * enough:
         return f"A voice that is easy to understand, with a plainer melody than the speaker's.{noise}"
-    return f"About as good a voice as this recipe makes.{noise}"
+    return f"About as good a voice as more speech can make.{noise}"
 
 
 def _advice(seconds: float, snr: float, sounds: Sequence[str], kinds: Sequence[str], enough: float) -> str:
@@ -95,7 +95,7 @@ def _advice(seconds: float, snr: float, sounds: Sequence[str], kinds: Sequence[s
         return f"Record a few sentences with each missing sound, first {sounds[0]}."
     if kinds:
         return f"Record twenty {kinds[0]}."
-    return "Record more of the same." if seconds < _PLENTY_FACTOR * enough else "Nothing is lacking: train."
+    return "Record more of the same." if seconds < PLENTY_FACTOR * enough else "Nothing is lacking: train."
 
 
 def sufficiency(
@@ -119,6 +119,6 @@ def sufficiency(
         **({"phonemes": "The text is IPA, and is taken as phonemes."} if has_phonemes and is_ipa(texts) else {}),
         "missing_sounds": sounds or None,
         "missing_sentences": kinds or None,
-        "expect": _expectation(seconds, snr, least_seconds, enough_seconds),
+        "expect": expectation(seconds, snr, least_seconds, enough_seconds),
         "most_helpful": _advice(seconds, snr, sounds, kinds, enough_seconds),
     }

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vocable.console import note
-from vocable.corpus.manifests import TRANSCRIPTS_SUFFIX, is_as_written
+from vocable.corpus.manifests import STUDIO_MANIFEST, TRANSCRIPTS_SUFFIX, is_as_written
 from vocable.corpus.readers.arrow import ARROW
 from vocable.corpus.readers.folder import has_transcripts
 from vocable.corpus.readers.json_rows import AUDIO_KEY
@@ -67,8 +67,11 @@ def _candidates(folder_source: Source) -> dict[Path, Layout]:
 
 def manifests_in(source: Source, split: str | None) -> list[Path]:
     """Empty for a folder of audio and transcripts."""
-    root, layouts = source.path, _candidates(source)
-    if not layouts:
+    root = source.path
+    if split is None and (root / STUDIO_MANIFEST).is_file():  # It lists what is in use of all the folder's audio.
+        note(f"Reading {root / STUDIO_MANIFEST}.")
+        return [root / STUDIO_MANIFEST]
+    if not (layouts := _candidates(source)):
         return []
     names = of_split([path.relative_to(root) for path in layouts], split, str(root))
     shards = len({re.sub(r"\d+", "", name.name) for name in names}) < 2
