@@ -29,6 +29,7 @@ LAYERS = [
     ("migration", "sweeps"),
     ("api",),
     ("__init__",),
+    ("studio",),
     ("cli",),
     ("__main__",),
 ]
