@@ -13,6 +13,7 @@ import vocable
 from vocable.errors import VocableError, is_light_install, missing_library, needs_full_install
 
 COMMANDS = {
+    "studio": "studio",
     "demo": "training",
     "check": "data",
     "prepare": "data",
