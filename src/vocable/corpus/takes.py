@@ -10,8 +10,7 @@ from vocable.corpus.aligner.hmm import Aligner, Utterance
 from vocable.corpus.curation.sound import level_mel
 from vocable.corpus.quality import inspect_audio, levels_of, speaking_rate_warning, speech_threshold
 from vocable.text.front_end import NORMALIZER, FrontEnd
-from vocable.text.phoneme_ids import split_sounds
-from vocable.text.symbols import to_symbols
+from vocable.text.symbols import split_sounds, to_symbols
 
 Fault = Literal["silent", "quiet", "clipped", "noisy", "cut off", "text"]
 Room = Literal["muted", "quiet", "noisy"]
