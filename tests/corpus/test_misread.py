@@ -34,6 +34,12 @@ def test_the_text_may_come_before_a_file_that_is_named_after_it(tmp_path):
     assert spoken(tmp_path, "m.csv", "a|a.wav\nb|b.wav\n") == ([("0", "a"), ("0", "b")], [])
 
 
+@pytest.mark.parametrize("mark", ",;\t")
+def test_sentences_may_come_before_their_files_with_any_delimiter(tmp_path, mark):
+    content = f"Yes.{mark}a.wav\nCome in.{mark}b.wav\n"
+    assert spoken(tmp_path, "m.csv", content) == ([("0", "Yes."), ("0", "Come in.")], [])
+
+
 def test_aishell3_is_read_without_its_pinyin(tmp_path):
     content, files = "SSB00070001.wav\t山 shan1 水 shui3\n", ["wav/SSB0007/SSB00070001.wav"]
     assert spoken(tmp_path, "content.txt", content, files) == ([("SSB0007", "山水")], [])

@@ -1,6 +1,8 @@
 """The speech here is a buzz that says words of vowels."""
 
+import json
 from functools import cache
+from importlib.resources import files
 
 import numpy as np
 import pytest
@@ -87,6 +89,37 @@ def test_shifted_transcripts_are_refused_at_the_line_where_the_shift_starts(tmp_
     with pytest.raises(UserError, match=f"shifted from here on.*{'below' if offset > 0 else 'above'}") as refusal:
         kept(corpus(tmp_path, texts), skip_bad=True)
     assert 0 <= int(str(refusal.value).split(":")[1]) - (start + 1) <= (offset < 0)
+
+
+def test_a_shift_that_is_too_short_to_show_in_the_lengths_is_heard(tmp_path):
+    texts = [sentence(number + (20 <= number < 26))[0] for number in range(CLIPS)]
+    with pytest.raises(UserError, match=r"jsonl:2[12]: the transcripts are shifted.*1 line above"):
+        kept(corpus(tmp_path, texts))
+
+
+def test_wrong_texts_in_a_row_are_not_taken_for_a_shift(tmp_path):
+    texts = [sentence(number + 100 * (20 <= number < 25))[0] for number in range(CLIPS)]
+    assert set(range(CLIPS)) - set(kept(corpus(tmp_path, texts))) == set(range(20, 25))
+
+
+@needs_espeak
+def test_clips_too_few_to_learn_from_are_judged_by_the_fixed_aligner(tmp_path):
+    folder = files("vocable") / "demo_data" / "sentences"
+    rows = [json.loads(line) for line in (folder / "train.jsonl").read_text(encoding="utf-8").splitlines()]
+
+    def screened(*numbers):
+        clips = [
+            {"audio": str(folder / rows[clip]["audio"]), "text": rows[n]["text"]} for clip, n in enumerate(numbers)
+        ]
+        return kept(write_jsonl(tmp_path / "train.jsonl", clips))
+
+    assert screened(*range(12)) == list(range(12))
+    assert screened(*range(11), 40) == list(range(11))
+    with pytest.raises(UserError, match=r"jsonl:3: the transcripts are shifted"):
+        screened(0, 1, *range(3, 9))
+    others = sorted(range(20, len(rows)), key=lambda number: len(rows[number]["text"]))
+    with pytest.raises(UserError, match="do not seem to say their texts"):
+        screened(*others[:6], *others[-6:])
 
 
 def test_a_few_wrong_clips_are_left_out_by_name_unless_they_are_kept(tmp_path, capsys):

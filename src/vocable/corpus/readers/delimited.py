@@ -35,7 +35,12 @@ def _unwrapped(lines: Iterator[Line]) -> Iterator[Line]:
 
 def _first_row(lines: Sequence[Line], source: Source) -> Header | None:
     """Where a list with no header starts. Rows whose audio is missing may come before the first that is found."""
-    if not (header_row := tables.find_header(lines, lambda cells: any(cells[1:]) and names_audio(cells[0], source))):
+
+    def is_row(cells: list[str]) -> bool:
+        is_text_first = " " in cells[0] and cells[-1].lower().endswith(AUDIO_SUFFIXES)
+        return any(cells[1:]) and names_audio(cells[-1] if is_text_first else cells[0], source)
+
+    if not (header_row := tables.find_header(lines, is_row)):
         return None
     first = header_row.number
     for number, line in reversed([item for item in lines if item[0] < first]):

@@ -1,10 +1,9 @@
-"""What a clip's sound says: whether it is like speech, and whether it fits its text better than other texts.
+"""What a clip's sound says: whether it is like speech, and whether it fits its text better than other texts."""
 
-Neither needs a pretrained model or the language. The aligner reads letters, and is learnt from the clips themselves.
-"""
-
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +13,14 @@ from vocable.corpus.aligner.features import SAMPLE_RATE, mfcc
 from vocable.corpus.aligner.hmm import Aligner, Utterance
 from vocable.corpus.curation.sound import level_mel
 from vocable.corpus.curation.turns import Spoken
+from vocable.errors import UserError
 from vocable.text.languages import ENGLISH
+from vocable.text.readable import unreadable_words
 from vocable.text.symbols import Inventory, Symbol, to_symbols
 
 FEWEST_CLIPS = 15
 """Fewer do not train an aligner."""
+_FIXED_ALIGNER = Path(__file__).parents[2] / "recipes" / "aligned" / "base" / "alignment"
 _FOLDS = 3
 _RIVALS = 3
 _RARE_COUNT = 4
@@ -72,38 +74,22 @@ def _letters(text: str) -> list[Symbol]:
     return to_symbols(text, "letters", ENGLISH)
 
 
-class TextScorer:
-    """Aligners trained by cross-validation, so that no clip is scored by one that learnt its text from it.
+class TextScorer(ABC):
+    """Compares how well texts fit a clip, by forced alignment."""
 
-    The clip in place `n` of a call is taken to be the one in place `n` of training, or one that was not in it.
-    """
+    _blank: Aligner
+    """One with the units and the inventory of `_aligners`."""
+    _aligners: list[Aligner]
+    """One for each fold, or none."""
+    _rivals: dict[str, np.ndarray]
+    _scale = 1.0
 
-    def __init__(self, texts: Sequence[str], sounds: Sequence[Sound], doubted: Collection[int] = ()) -> None:
-        """Nothing is learnt from the clips in the places `doubted`."""
-        symbols = list(map(_letters, texts))
-        self._counts = Counter(symbol.name for text in symbols for symbol in text)
-        self._untrained = Aligner.untrained("letters", Inventory().extended(symbols))
-        utterances = {
-            place: Utterance(ids, sound.mfcc)
-            for place, (text, sound) in enumerate(zip(texts, sounds, strict=True))
-            if self._can_align(ids := self._ids(text), sound)
-        }
-        self._rivals = {texts[place]: utterance.ids for place, utterance in utterances.items()}
-        trusted = {place: utterance for place, utterance in utterances.items() if place not in doubted}
-        folds = [[item for place, item in trusted.items() if place % _FOLDS != fold] for fold in range(_FOLDS)]
-        is_enough = len(utterances) >= FEWEST_CLIPS and len(self._rivals) > 1 and all(folds)
-        self._aligners = [self._untrained.trained(fold) for fold in folds] if is_enough else []
-
+    @abstractmethod
     def _ids(self, text: str) -> np.ndarray:
-        """Empty for a text whose letters do not tell its sound: it has digits, or is in a rarely seen script."""
-        symbols, inventory = _letters(text), self._untrained.inventory
-        is_rare = [self._counts[symbol.name] < _RARE_COUNT for symbol in symbols if not symbol.is_pause]
-        if any(map(str.isdigit, text)) or not is_rare or np.mean(is_rare) > _MOST_RARE_SHARE:
-            return np.zeros(0, np.int64)
-        return inventory.encode(inventory.known(symbols)[0])[:, 0]
+        """Empty for a text that cannot be judged."""
 
     def _can_align(self, ids: np.ndarray, sound: Sound) -> bool:
-        return not sound.is_steady and not self._untrained.skip_reason(ids, len(sound.mfcc))
+        return not sound.is_steady and not self._blank.skip_reason(ids, len(sound.mfcc))
 
     def _scores(self, candidates: Sequence[Sequence[np.ndarray]], sounds: Sequence[Sound]) -> list[list[float]]:
         """For each clip, the score of each of its candidate texts. NaN for one that cannot be aligned."""
@@ -117,7 +103,7 @@ class TextScorer:
             ]
             utterances = [Utterance(candidates[place][number], sounds[place].mfcc) for place, number in pairs]
             for (place, number), alignment in zip(pairs, aligner.align(utterances), strict=True):
-                scores[place][number] = alignment.mean_score
+                scores[place][number] = self._scale * alignment.mean_score
         return scores
 
     def margins(self, texts: Sequence[str], sounds: Sequence[Sound]) -> np.ndarray:
@@ -140,3 +126,56 @@ class TextScorer:
         """How much better each clip fits its text in `others` than that in `texts`; NaN if unknown."""
         candidates = [[self._ids(text), self._ids(other)] for text, other in zip(texts, others, strict=True)]
         return np.array([other - score for score, other in self._scores(candidates, sounds)])
+
+
+class LearntScorer(TextScorer):
+    """Aligners of letters, trained by cross-validation, so that no clip is scored by one that learnt its text from it.
+
+    The clip in place `n` of a call is taken to be the one in place `n` of training, or one that was not in it.
+    """
+
+    def __init__(self, texts: Sequence[str], sounds: Sequence[Sound], doubted: Collection[int] = ()) -> None:
+        """Nothing is learnt from the clips in the places `doubted`."""
+        symbols = list(map(_letters, texts))
+        self._counts = Counter(symbol.name for text in symbols for symbol in text)
+        self._blank = Aligner.untrained("letters", Inventory().extended(symbols))
+        utterances = {
+            place: Utterance(ids, sound.mfcc)
+            for place, (text, sound) in enumerate(zip(texts, sounds, strict=True))
+            if self._can_align(ids := self._ids(text), sound)
+        }
+        self._rivals = {texts[place]: utterance.ids for place, utterance in utterances.items()}
+        trusted = {place: utterance for place, utterance in utterances.items() if place not in doubted}
+        folds = [[item for place, item in trusted.items() if place % _FOLDS != fold] for fold in range(_FOLDS)]
+        is_enough = len(utterances) >= FEWEST_CLIPS and len(self._rivals) > 1 and all(folds)
+        self._aligners = [self._blank.trained(fold) for fold in folds] if is_enough else []
+
+    def _ids(self, text: str) -> np.ndarray:
+        """Empty for a text whose letters do not tell its sound: it has digits, or is in a rarely seen script."""
+        symbols, inventory = _letters(text), self._blank.inventory
+        is_rare = [self._counts[symbol.name] < _RARE_COUNT for symbol in symbols if not symbol.is_pause]
+        if any(map(str.isdigit, text)) or not is_rare or np.mean(is_rare) > _MOST_RARE_SHARE:
+            return np.zeros(0, np.int64)
+        return inventory.encode(inventory.known(symbols)[0])[:, 0]
+
+
+class FixedScorer(TextScorer):
+    """The aligner of phonemes that comes with Vocable, for too few clips to learn one from."""
+
+    _scale = 0.4
+    """Its margins are this much wider than a learnt aligner's."""
+
+    def __init__(self, texts: Sequence[str], language: str) -> None:
+        self._language = language
+        self._blank = Aligner.read(_FIXED_ALIGNER)
+        self._aligners = [self._blank] * _FOLDS
+        self._rivals = {text: ids for text in texts if len(ids := self._ids(text))}
+
+    def _ids(self, text: str) -> np.ndarray:
+        inventory = self._blank.inventory
+        try:
+            is_read = not unreadable_words(text, self._language)
+            symbols = to_symbols(text, "phonemes", self._language) if is_read else []
+        except UserError:  # espeak-ng is missing, or lacks the language.
+            symbols = []
+        return inventory.encode(inventory.known(symbols)[0])[:, 0]

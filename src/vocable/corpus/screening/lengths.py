@@ -16,13 +16,21 @@ _LEAST_TEXT_SPREAD = 0.15
 
 
 class Shift(NamedTuple):
-    """Each clip from `start` until `stop` is as long as the text `offset` places further on."""
+    """Each clip from `start` until `stop` says the text `offset` places further on."""
 
     start: int
     stop: int
     offset: int
     gain: float
-    """The log-likelihood that the shift gains, in nats."""
+    """How much better the shifted texts fit. For lengths, it is a log-likelihood in nats."""
+
+
+def best_stretch(gains: np.ndarray) -> tuple[int, int, float]:
+    """The start, stop and sum of the stretch whose sum is largest."""
+    totals = np.concatenate([[0], np.cumsum(gains)])
+    stop = int((totals - np.minimum.accumulate(totals)).argmax())
+    start = int(totals[: stop + 1].argmin())
+    return start, stop, float(totals[stop] - totals[start])
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:
@@ -58,10 +66,7 @@ class Lengths:
         """For each offset, the stretch that fits its neighbours' texts best, if it clearly does. The earliest first."""
         shifts = []
         for offset in _OFFSETS:
-            totals = np.concatenate([[0], np.cumsum(self._costs(0) - self._costs(offset))])
-            stop = int((totals - np.minimum.accumulate(totals)).argmax())
-            start = int(totals[: stop + 1].argmin())
-            gain = float(totals[stop] - totals[start])
+            start, stop, gain = best_stretch(self._costs(0) - self._costs(offset))
             if gain < _LEAST_GAIN or stop - start < _FEWEST_SHIFTED:
                 continue
             if _correlation(self._clips[start:stop], np.roll(self._texts, -offset)[start:stop]) > _SHIFTED_CORRELATION:

@@ -15,11 +15,11 @@ import numpy as np
 from vocable.console import progress
 from vocable.corpus.curation.outliers import Usual
 from vocable.corpus.curation.turns import Spoken, spoken_turns
-from vocable.corpus.language import unreadable_clips
+from vocable.corpus.language import corpus_language, unreadable_clips
 from vocable.corpus.quality import spoken_letters
 from vocable.corpus.scanned import ScannedRecords
-from vocable.corpus.screening.acoustics import FEWEST_CLIPS, Sound, TextScorer, sound_of
-from vocable.corpus.screening.lengths import Lengths, Shift
+from vocable.corpus.screening.acoustics import FEWEST_CLIPS, FixedScorer, LearntScorer, Sound, TextScorer, sound_of
+from vocable.corpus.screening.lengths import Lengths, Shift, best_stretch
 from vocable.data.config import SpeechDataConfig
 from vocable.data.problems import Problem
 from vocable.data.records import Clip
@@ -41,12 +41,20 @@ _VERY_ODD_LENGTH = 3.5
 _MUSIC_SUSTAIN = 0.3
 _LEAST_CORRELATION = 0.45
 _FEWEST_FOR_CHANCE = 40
+_FEWEST_FOR_BOTH = 8
+"""So few clips are refused only if both their lengths and the aligner say that they do not fit."""
 _CHANCE_ERRORS = 2.5
 _WHOLE_PASS_SHARE = 0.03
 _REFUSED_SHARE = 0.15
 _SHIFT_CONTEXT = (15, 45)
 """The clips before and after a shift's start that are aligned to confirm it."""
 _CERTAIN_GAIN = 40.0
+_NEIGHBOURS = (1, -1, 2, -2)
+_FEWEST_MOVED = 4
+_MOST_CROWDS = 10
+_PREFERRED_SHARE = 0.4
+"""A neighbour's text is the right one if it fits better by this share of the typical margin."""
+_USUAL_MARGIN = 2.0
 
 _SILENCE = "it holds no speech, only silence, hiss or hum"
 _MUSIC = "it sounds like music, and not like its text"
@@ -142,7 +150,8 @@ def _confirmed_start(corpus: _Corpus, shift: Shift) -> int | None:
         return None
     sounds = [sound_of(turns[place]) for place in places]
     unshifted = max(0, shift.start - first)
-    preferences = TextScorer(texts[:unshifted] + shifted[unshifted:], sounds).preferences(texts, shifted, sounds)
+    scorer = LearntScorer(texts[:unshifted] + shifted[unshifted:], sounds)
+    preferences = scorer.preferences(texts, shifted, sounds)
     known = preferences[unshifted:][~np.isnan(preferences[unshifted:])]
     if len(known) < FEWEST_CLIPS // 3:
         return shift.start if shift.gain > _CERTAIN_GAIN else None
@@ -155,21 +164,49 @@ def _confirmed_start(corpus: _Corpus, shift: Shift) -> int | None:
     return 0 if start == -shift.offset and shift.start < start else start
 
 
-def _shift_refusal(corpus: _Corpus) -> Problem | None:
+def _measured_shift(corpus: _Corpus) -> Shift | None:
+    """The first that the clips' lengths show, and the aligner confirms."""
     for shift in corpus.lengths.shifts():
-        if (start := _confirmed_start(corpus, shift)) is None:
-            continue
-        (turn,) = corpus.turns([start])
-        count = abs(shift.offset)
-        lines = f"{count} line{'s' * (count > 1)} {'below' if shift.offset > 0 else 'above'}"
-        return Problem(
-            "error",
-            turn.where,
-            f"the transcripts are shifted from here on: about {shift.stop - start} clips, beginning with "
-            f"{clip_name(turn.clips[0].clip)}, say the text that stands {lines} their own. A text or a clip is "
-            f"missing, or one too many, at this line. Listen, and move the texts to their clips. {_OVERRULE}",
-        )
+        if (start := _confirmed_start(corpus, shift)) is not None:
+            return shift._replace(start=start)
     return None
+
+
+def _heard_shift(corpus: _Corpus, stretch: range, scorer: TextScorer, typical: float) -> Shift | None:
+    """One that is too short to show in the lengths: clips in a row that fit a neighbour's text better than theirs."""
+    turns = list(corpus.turns(stretch))
+    texts = [turn.text for turn in turns]
+    sounds = list(map(sound_of, turns))
+    shifts = []
+    for offset in _NEIGHBOURS:
+        shifted = [texts[n + offset] if 0 <= n + offset < len(texts) else text for n, text in enumerate(texts)]
+        gains = np.nan_to_num(scorer.preferences(texts, shifted, sounds) / typical - _PREFERRED_SHARE, nan=-0.05)
+        start, stop, gain = best_stretch(gains)
+        if np.sum(gains[start:stop] > 0) >= _FEWEST_MOVED:
+            first = max(0, stretch[start] + min(0, offset))  # A clip whose text is missing fits no neighbour's.
+            shifts.append(Shift(first, stretch.start + stop, offset, gain))
+    return max(shifts, key=lambda shift: shift.gain, default=None)
+
+
+def _crowds(places: Collection[int], size: int) -> Iterator[range]:
+    """The stretches in which `places` lie close together, with their surroundings."""
+    ordered = np.array(sorted(places))
+    for crowd in np.split(ordered, np.flatnonzero(np.diff(ordered) > _FEWEST_MOVED) + 1):
+        if len(crowd) >= _FEWEST_MOVED - 1:
+            last = min(crowd[-1], crowd[0] + _SHIFT_CONTEXT[1])
+            yield range(max(0, crowd[0] - _FEWEST_MOVED), min(size, last + _FEWEST_MOVED + 1))
+
+
+def _shift_refusal(corpus: _Corpus, shift: Shift) -> Screening:
+    (turn,) = corpus.turns([shift.start])
+    count = abs(shift.offset)
+    lines = f"{count} line{'s' * (count > 1)} {'below' if shift.offset > 0 else 'above'}"
+    fault = (
+        f"the transcripts are shifted from here on: about {shift.stop - shift.start} clips, beginning with "
+        f"{clip_name(turn.clips[0].clip)}, say the text that stands {lines} their own. A text or a clip is "
+        f"missing, or one too many, at this line. Listen, and move the texts to their clips. {_OVERRULE}"
+    )
+    return Screening(Problem("error", turn.where, fault))
 
 
 def _typical(margins: Sequence[float]) -> float:
@@ -188,11 +225,12 @@ def _common_fault(corpus: _Corpus, sample: Sequence[_Evidence]) -> str | None:
     if np.median([item.sustain for item in sample]) > _MUSIC_SUSTAIN:
         return "most clips sound like music, and not like speech. Give recordings of one person speaking."
     has_sentences = np.median(corpus.letters) >= _SENTENCE_LETTERS
-    is_judged = has_sentences and len(corpus) >= FEWEST_CLIPS * (1 if len(margins) else 2)
-    is_chance = len(margins) >= _FEWEST_FOR_CHANCE and (
+    is_chance = len(margins) >= _FEWEST_FOR_BOTH and (
         margins.mean() < _CHANCE_ERRORS * margins.std() / len(margins) ** 0.5
     )
-    if is_chance or (is_judged and corpus.lengths.correlation() < _LEAST_CORRELATION):
+    is_judged = has_sentences and (is_chance or len(corpus) >= FEWEST_CLIPS * (1 if len(margins) else 2))
+    is_unrelated = is_judged and corpus.lengths.correlation() < _LEAST_CORRELATION
+    if is_unrelated or (is_chance and len(margins) >= _FEWEST_FOR_CHANCE):
         return (
             "most clips do not seem to say their texts: other clips' texts fit them about as well. "
             "Play a few, and check that they are speech and that the transcripts belong to them."
@@ -263,29 +301,44 @@ def _screen_sound(data: str, records: ScannedRecords, config: SpeechDataConfig) 
     if not corpus.speech_seconds.any():
         fault = "every clip is silent. Play one, and check the microphone or the export."
         return Screening(Problem("error", data, f"{fault} {_OVERRULE}"))
+    fixed = None
+    if _FEWEST_MOVED < len(corpus) < FEWEST_CLIPS and np.median(corpus.letters) >= _SENTENCE_LETTERS:
+        turns = list(spoken_turns(records))
+        fixed = FixedScorer([turn.text for turn in turns], corpus_language(turns, config).code)
+        if shift := _heard_shift(corpus, range(len(corpus)), fixed, _USUAL_MARGIN):
+            return _shift_refusal(corpus, shift)
     if corpus.seconds.sum() < _LEAST_SECONDS:
         return Screening()
-    if refusal := _shift_refusal(corpus):
-        return Screening(refusal)
+    if shift := _measured_shift(corpus):
+        return _shift_refusal(corpus, shift)
     sampled = corpus.sample()
     turns = list(corpus.turns(sampled))
     texts = [turn.text for turn in turns]
     sounds = list(map(sound_of, turns))
-    scorer = TextScorer(texts, sounds)
+    scorer: TextScorer = fixed or LearntScorer(texts, sounds)
     evidence = corpus.weigh(sampled, texts, sounds, scorer)
     if common := _common_fault(corpus, evidence):
         return Screening(Problem("error", data, f"{common} {_OVERRULE}"))
     typical = _typical([item.margin for item in evidence])
-    if typical < _CLEAR_MARGIN or len(_faults(corpus, evidence, typical)) > _REFUSED_SHARE / 2 * len(evidence):
+    is_blurred = typical < _CLEAR_MARGIN or len(_faults(corpus, evidence, typical)) > _REFUSED_SHARE / 2 * len(evidence)
+    if is_blurred and not fixed:
         # Wrong texts blur the aligner, so it learns again from the clips that fit best.
         fits = np.nan_to_num([item.margin for item in evidence]) - corpus.lengths.surprise()[sampled] / 4
-        scorer = TextScorer(texts, sounds, doubted=np.flatnonzero(fits < np.median(fits)).tolist())
+        scorer = LearntScorer(texts, sounds, doubted=np.flatnonzero(fits < np.median(fits)).tolist())
         evidence = corpus.weigh(sampled, texts, sounds, scorer)
         typical = _typical([item.margin for item in evidence])
     is_doubtful = (corpus.lengths.surprise() > _VERY_ODD_LENGTH) & (corpus.letters >= _SENTENCE_LETTERS)
     is_doubtful |= corpus.speech_seconds == 0
     is_doubtful |= len(_faults(corpus, evidence, typical)) > _WHOLE_PASS_SHARE * len(evidence)
-    is_doubtful[sampled] = False
-    if is_doubtful.any():
-        evidence += _weigh_more(corpus, np.flatnonzero(is_doubtful).tolist(), scorer)
-    return _leave_out(data, corpus, _faults(corpus, evidence, typical), config)
+    doubted = set(np.flatnonzero(is_doubtful).tolist())
+    while True:  # Wrong texts come in runs, so the neighbours of each are weighed too.
+        faults = _faults(corpus, evidence, typical)
+        wrong_texts = [place for place, cause in faults.items() if cause == _OTHER_TEXT]
+        doubted |= {place + step for place in wrong_texts for step in _NEIGHBOURS if 0 <= place + step < len(corpus)}
+        if not (doubted := doubted - {item.place for item in evidence}):
+            break
+        evidence += _weigh_more(corpus, sorted(doubted), scorer)
+    for stretch in islice(_crowds(wrong_texts, len(corpus)), _MOST_CROWDS):
+        if shift := _heard_shift(corpus, stretch, scorer, typical):
+            return _shift_refusal(corpus, shift)
+    return _leave_out(data, corpus, faults, config)
