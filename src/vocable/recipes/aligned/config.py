@@ -61,7 +61,7 @@ class ModelConfig(Shapes):
     vocoder_layers: int | None = Field(4, ge=1)
     """ConvNeXt blocks of the vocoder, at 100 frames a second. With `null` there is none, and the codec is Mimi."""
     units: Units | None = None
-    """What the model reads. By default phonemes, or letters where espeak-ng is missing."""
+    """What the model reads. By default phonemes; with a preset, letters where espeak-ng is missing."""
     dropout: float = Field(0.15, ge=0, le=0.3)
     """The dropout of the prosody predictor's input. The other networks' follows from it."""
 

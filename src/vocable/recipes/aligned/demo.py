@@ -8,6 +8,7 @@ from vocable.config import Overrides
 from vocable.console import note
 from vocable.recipes.base import Recipe, TrainDemo
 from vocable.reporting import REPORT_FILE
+from vocable.text import espeak
 
 SENTENCES = (
     "Hello. This sentence was not in my training data.",
@@ -25,7 +26,8 @@ def aligned_demo(recipe: Recipe, out: Path, overrides: Overrides, train_demo: Tr
     """`out` becomes a run, with the speech in its `demo` folder."""
     manifest = Path(str(files("vocable") / "demo_data" / "sentences" / "train.jsonl"))
     note("Training on under five minutes of bundled synthetic speech.")
-    result = train_demo(recipe.name, out, manifest, None, _SETTINGS, overrides)
+    settings = _SETTINGS if espeak.is_available() else {**_SETTINGS, "model": {"units": "letters"}}
+    result = train_demo(recipe.name, out, manifest, None, settings, overrides)
     model = recipe.load(str(out), "cpu")
     paths = [out / "demo" / f"sentence-{number}.wav" for number in range(1, len(SENTENCES) + 1)]
     for text, path in zip(SENTENCES, paths, strict=True):

@@ -8,6 +8,7 @@ from vocable import hub
 from vocable.config import Overrides, flatten, merge
 from vocable.console import warn
 from vocable.data.config import MAIN
+from vocable.data.problems import Problem
 from vocable.errors import UserError
 from vocable.ranks import Ranks
 from vocable.recipes.aligned.config import (
@@ -37,6 +38,11 @@ if TYPE_CHECKING:
     from vocable.tts.corpora import CodecChoice
     from vocable.tts.evaluation import Losses
 
+_NO_ESPEAK = (
+    f"A voice learns to read phonemes, which needs espeak-ng. {espeak.INSTALL_HINT} Or set model.units=letters, which "
+    "trains from scratch, needs far more speech, and mispronounces words that are not spelt as they sound."
+)
+
 
 def _open_base(settings: AlignedSettings) -> "ModelFolder | None":
     from vocable.recipes.aligned.saved_model import ModelFolder
@@ -45,7 +51,13 @@ def _open_base(settings: AlignedSettings) -> "ModelFolder | None":
     return None if base is None else ModelFolder(str(BUILTIN_FOLDER) if base == BUILTIN_BASE else base)
 
 
+def _lacks_espeak(settings: AlignedSettings) -> bool:
+    return settings.model.units == "phonemes" and not espeak.is_available()
+
+
 def _check_units(settings: AlignedSettings) -> None:
+    if _lacks_espeak(settings):
+        raise UserError(_NO_ESPEAK)
     if settings.model.units == "phonemes":
         espeak.voice_for(settings.data.language or "en")
     elif settings.model.base is None and not espeak.is_available():
@@ -104,7 +116,8 @@ class AlignedRecipe(SpeechRecipe[AlignedSettings]):
             raise UserError(
                 "The vocoder learns from samples, which have no codebooks. Leave that out, or add codec=mimi."
             )
-        model = model.model_copy(update={"units": model.units or ("phonemes" if espeak.is_available() else "letters")})
+        usual_units = "letters" if settings.preset and not espeak.is_available() else "phonemes"
+        model = model.model_copy(update={"units": model.units or usual_units})
         if model.vocoder_layers is None:  # As a run of format 1 has saved them.
             return super().complete(settings.model_copy(update={"model": model}))
         return settings.model_copy(update={"model": model, "codec": codec})
@@ -126,6 +139,12 @@ class AlignedRecipe(SpeechRecipe[AlignedSettings]):
 
     def needed_seconds(self, settings: AlignedSettings) -> tuple[float, float]:
         return needed_seconds(settings)
+
+    def check(self, data: str, settings: AlignedSettings, manifest: Path | None) -> dict[str, Any]:
+        report = super().check(data, settings, manifest)
+        if _lacks_espeak(settings):
+            report["problems"].append(Problem("error", "model.units", _NO_ESPEAK).summary())
+        return report
 
     def check_records(self, settings: AlignedSettings, records: "ScannedRecords") -> None:
         if not settings.data.mix:
