@@ -5,6 +5,7 @@ Piper itself speaks the download under `make test-runtimes`. Elsewhere ONNX Runt
 
 import json
 import os
+import shutil
 import subprocess
 import tarfile
 import zipfile
@@ -25,6 +26,7 @@ from tests.support.studio import RATE, SENTENCES, TEXTS, StudioProcess, said, wa
 from vocable.audio.waveform import load
 from vocable.data.records import Clip
 from vocable.models import onnx_runtime
+from vocable.studio.wording import LEFT_OUT_OF_TRAINING
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
 sync_api = pytest.importorskip("playwright.sync_api")
@@ -192,6 +194,17 @@ def test_reading_aloud_ends_in_a_download_that_speaks(page, new_voice, microphon
     expect(page.locator("#voice-name")).to_have_text(MARKUP)
     assert vocable.check("aligned", studio.folder)["speakers"] == {MARKUP: 4}
 
+    # A copy stands in for a second training.
+    shutil.copyfile(studio.folder / "runs/voice-1.jsonl", studio.folder / "runs/voice-2.jsonl")
+    for kind in ("runs", "exports"):
+        shutil.copytree(studio.folder / kind / "voice-1", studio.folder / kind / "voice-2")
+    go_to(page, "Train")
+    page.get_by_label("One sentence, in each voice").fill("Hi")
+    for number in (1, 2):
+        with page.expect_request(f"**/voices/{number}/speech"):
+            page.get_by_role("button", name=f"Voice {number}").click()
+        assert samples_heard() > 0.1 * RATE
+
 
 @pytest.mark.pretrained
 def test_two_memos_and_a_script_end_in_a_download_that_speaks(page, new_voice, tmp_path):
@@ -248,6 +261,9 @@ def test_a_studio_that_is_killed_loses_no_take_and_resumes_training(page, new_vo
     assert [row["text"] for row in rows] == LONGEST[:4]
     assert rows[-1]["duration"] == pytest.approx(soundfile.info(SENTENCES[text]).duration, abs=1)
 
+    too_short = rows[0] | {"audio": f"takes/{Path(rows[0]['audio']).name}", "offset": 1, "duration": 0.5}
+    with (studio.folder / "studio.jsonl").open("a") as manifest:
+        manifest.write(json.dumps(too_short) + "\n")
     go_to(page, "Train")
     press(page, "Train my voice")
     run = studio.folder / "runs" / "voice-1"
@@ -260,4 +276,5 @@ def test_a_studio_that_is_killed_loses_no_take_and_resumes_training(page, new_vo
     saved = sorted(int(path.name.removeprefix("step-")) for path in (run / "checkpoints").glob("step-*"))
     assert saved[0] < saved[-1] == steps
     assert [step for step, _ in curve(run)] == list(range(1, steps + 1))
-    assert read_jsonl(studio.folder / "studio.jsonl") == rows
+    *whole, doubted = read_jsonl(studio.folder / "studio.jsonl")
+    assert whole == rows and doubted["doubts"] == [LEFT_OUT_OF_TRAINING]

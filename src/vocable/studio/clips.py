@@ -49,6 +49,11 @@ class Row(BaseModel):
     def is_doubtful(self) -> bool:
         return bool(self.doubts) and not self.reviewed
 
+    @property
+    def is_kept(self) -> bool:
+        """Whether the user wants it trained on although it seems wrong."""
+        return bool(self.doubts) and self.reviewed
+
     def clip(self, folder: Path) -> Clip:
         """A duration with no offset only describes the file."""
         duration = None if self.offset is None else self.duration

@@ -24,6 +24,10 @@ Finish = Callable[[dict[str, Any]], dict[str, Any]]
 """Takes a task's result into the studio, and returns what the page is told of it."""
 
 
+def log_of(folder: Path, task: str) -> Path:
+    return folder / f"{task}.log"
+
+
 class Job:
     """One task of `vocable.studio.tasks`. Its process stops, and saves, when its stdin closes, as when we die."""
 
@@ -31,7 +35,7 @@ class Job:
         self._task = task
         self._finish = finish
         self._request = folder / f"{task}.json"
-        self._log = folder / f"{task}.log"
+        self._log = log_of(folder, task)
         self._lock = threading.RLock()
         self._process: subprocess.Popen[bytes] | None = None
         self._watcher: threading.Thread | None = None
@@ -74,7 +78,7 @@ class Job:
         with process:
             output = process.stdout.read()
             is_stopped = process.stdin.closed
-        reply = json.loads(output) if output.endswith(b"\n") else {"error": _ENDED}
+        reply: dict[str, Any] = json.loads(output) if output.endswith(b"\n") else {"error": _ENDED}
         if "result" in reply:
             try:
                 self._outcome = {"state": "done", **self._finish(reply["result"])}

@@ -88,7 +88,7 @@ def add_take(folder: StudioFolder, content: bytes, text: str, replaces: str | No
 
 def _latest_take(rows: Mapping[str, Row], row: Row) -> Row:
     seen = {row.key}
-    while row.replaced_by in rows and row.replaced_by not in seen:
+    while row.replaced_by and row.replaced_by in rows and row.replaced_by not in seen:
         row = rows[row.replaced_by]
         seen.add(row.key)
     return row

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vocable.config import flatten, nest
+from vocable.console import note
 from vocable.errors import UserError
 from vocable.recipes.speech import SpeechRecipe
 from vocable.studio import recording
@@ -36,7 +37,7 @@ class Session:
         self.jobs = {
             "bring": Job("bring", self.folder.hidden, self._take_brought),
             "check": Job("check", self.folder.hidden, self._take_doubts),
-            "train": Job("train", self.folder.hidden, dict),
+            "train": Job("train", self.folder.hidden, self._take_doubts),
         }
 
     def open(self) -> None:
@@ -47,6 +48,8 @@ class Session:
         self.jobs["train"].resume()
 
     def close(self) -> None:
+        if self.jobs["train"].is_running:
+            note("Saving the training. It resumes when you open the studio again.")
         for job in self.jobs.values():
             job.stop()
         self.voices.close()

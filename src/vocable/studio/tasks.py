@@ -29,9 +29,10 @@ from vocable.errors import UserError, VocableError
 from vocable.files import read_metadata, remove
 from vocable.studio.clips import Row, read_rows, write_rows
 from vocable.studio.folder import RECIPE, StudioFolder
+from vocable.studio.jobs import log_of
 from vocable.studio.recording import judge
 from vocable.studio.voices import Run
-from vocable.studio.wording import DOUBTS, explained, headline, place, plain
+from vocable.studio.wording import DOUBTS, LEFT_OUT_OF_TRAINING, explained, headline, place, plain
 
 Settings = dict[str, Any]
 _MISREAD = re.compile(r'the script has ".*", and (".*") is heard\..* data\.keep=(.+)$')
@@ -94,7 +95,7 @@ def bring(folder: StudioFolder, source: str, settings: Settings) -> dict[str, An
 
 
 def _kept(folder: StudioFolder, rows: Iterable[Row]) -> list[str]:
-    return [clip_name(row.clip(folder.path)) for row in rows if row.doubts and row.reviewed]
+    return [clip_name(row.clip(folder.path)) for row in rows if row.is_kept]
 
 
 def check(folder: StudioFolder, settings: Settings) -> dict[str, Any]:
@@ -114,6 +115,13 @@ def check(folder: StudioFolder, settings: Settings) -> dict[str, Any]:
     return {"doubts": doubts, "notes": notes, "advice": plain(result.get("enough", {}).get("most_helpful", ""))}
 
 
+def _left_out_by(run: Run, log: str) -> dict[str, list[str]]:
+    """The clips that a run's warnings name as left out, by key, so that the review shows them."""
+    lines = re.findall(rf"{re.escape(run.manifest.name)}:(\d+)(?::| is) left out", log)
+    rows = [run.rows[int(line) - 1] for line in lines]
+    return {row.changed(audio=row.audio.removeprefix("../")).key: [LEFT_OUT_OF_TRAINING] for row in rows}
+
+
 def train(folder: StudioFolder, number: int, settings: Settings) -> dict[str, Any] | None:
     """Train a voice, or resume its run, and export it. Return None if it was stopped."""
     run = Run(folder, number)
@@ -128,7 +136,7 @@ def train(folder: StudioFolder, number: int, settings: Settings) -> dict[str, An
     if not vocable.train(RECIPE, data=run.manifest, out=run.path, settings=usual | settings)["finished"]:
         return None
     vocable.export(run.path, out=run.export, format="piper")
-    return {}
+    return {"doubts": _left_out_by(run, log_of(folder.hidden, "train").read_text(errors="replace"))}
 
 
 _TASKS: dict[str, Callable[..., dict[str, Any] | None]] = {"bring": bring, "check": check, "train": train}

@@ -53,8 +53,8 @@ class Run:
     @property
     def is_current(self) -> bool:
         """Whether its clips are those in use now."""
-        now = {(f"../{row.audio}", row.offset, row.text) for row in self._folder.clips.in_use()}
-        return now == {(row.audio, row.offset, row.text) for row in self.rows}
+        now = {(f"../{row.audio}", row.offset, row.text, row.is_kept) for row in self._folder.clips.in_use()}
+        return now == {(row.audio, row.offset, row.text, row.is_kept) for row in self.rows}
 
     def summary(self) -> dict[str, Any]:
         return {"number": self.number, "seconds": seconds_of(self.rows)}

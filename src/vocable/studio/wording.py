@@ -13,6 +13,7 @@ DOUBTS: dict[Fault, str] = {
     "cut off": "It seems cut off. Leave a moment of silence before and after you speak.",
     "text": "It does not seem to say these words.",
 }
+LEFT_OUT_OF_TRAINING = "Training left it out, as it does not seem to say these words."
 FULL_DISK = "The disk is full. Everything saved so far is safe. Free some space, then try again."
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s+|\n")
 _COUNT = re.compile(r"((\d+) [a-z ]+)\(s\)")

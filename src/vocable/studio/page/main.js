@@ -4,7 +4,7 @@ import * as bring from "./bring.js";
 import * as record from "./record.js";
 import * as review from "./review.js";
 import {
-  action, call, changes, choices, fromTemplate, hideFault, length, refresh, setText, silence, state,
+  action, call, changes, choices, fromTemplate, hideFault, isStopped, length, refresh, setText, silence, state,
 } from "./studio.js";
 import * as train from "./train.js";
 import * as use from "./use.js";
@@ -72,7 +72,7 @@ function render() {
 
 async function poll() {
   await refresh();
-  const isBusy = !$("offline").hidden || Object.values(state?.jobs ?? {}).some(job => job.state === "running");
+  const isBusy = isStopped() || Object.values(state?.jobs ?? {}).some(job => job.state === "running");
   setTimeout(poll, isBusy ? BUSY_MILLISECONDS : IDLE_MILLISECONDS);
 }
 

@@ -2,7 +2,7 @@
 
 import {Microphone} from "./microphone.js";
 import {
-  Unreachable, action, call, changes, choices, play, refresh, setText, showFault, silence, state,
+  action, call, changes, choices, isStopped, play, refresh, setText, showFault, silence, state,
 } from "./studio.js";
 
 const ROOM_SECONDS = 3;
@@ -101,7 +101,7 @@ export function enter() {
 /** A take that is under way is saved, and the microphone is on only while this screen shows. */
 export async function leave() {
   if (phase === "recording") await stopTake().catch(showFault);
-  if (!isDoubted()) redone = null;
+  last = redone = null;
   closeMicrophone();
 }
 
@@ -175,7 +175,8 @@ async function save() {
     await refresh();
     unsaved = null;
   } catch (error) {
-    unsaved.isWaiting = error instanceof Unreachable;
+    await refresh();
+    unsaved.isWaiting = isStopped();
     throw error;
   } finally {
     phase = "ready";

@@ -3,7 +3,7 @@
 const STOPPED = "The studio has stopped. Everything saved so far is safe. Start it again in the same way as before, "
   + "and this page will carry on by itself.";
 
-export class Unreachable extends Fault {}
+class Unreachable extends Fault {}
 
 /** Sends `body` as JSON, unless it is a file. Returns the response. */
 export async function request(route, body, {method = body === undefined ? "GET" : "POST", signal} = {}) {
@@ -42,6 +42,8 @@ export async function refresh() {
   changes.dispatchEvent(new Event("change"));
 }
 
+export const isStopped = () => !$("offline").hidden;
+
 // The page
 
 /** A screen reader says a live region again whenever it is written to. */
@@ -59,9 +61,13 @@ export function fill(parent, items, element) {
   parent.dataset.listed = listed;
 }
 
-export function showFault(error) {
+export async function showFault(error) {
   if (error.name === "AbortError") return;
-  if (error instanceof Unreachable) return void refresh();
+  if (error instanceof Unreachable) {
+    await refresh();
+    if (isStopped()) return;
+    error = new Fault("That did not reach the studio. Check that the disk has room, and try again.");
+  }
   $("fault").hidden = false;
   $("fault-text").textContent = error instanceof Fault ? error.message : `Something went wrong: ${error.message}`;
 }

@@ -21,7 +21,7 @@ function renderReady() {
   }
   setText($("ready-title"), title);
   setText($("ready-text"), text);
-  $("ready-doubts").hidden = !doubtful || !isEnough || isCurrent;
+  $("ready-doubts").hidden = !doubtful || !isEnough;
   setText($("ready-doubts").firstElementChild, `${counted(doubtful, "clip")} may have a problem.`);
   $("to-use").hidden = !isCurrent;
   $("to-record").hidden = isEnough && !isCurrent;
