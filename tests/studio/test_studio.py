@@ -241,7 +241,7 @@ def test_a_training_that_fails_says_why_and_can_be_tried_again(open_studio):
         studio.take(text)
     studio.post("train")
     outcome = studio.outcome("train")
-    assert outcome["state"] == "failed" and "no/such/folder" in outcome["details"]
+    assert outcome["state"] == "failed" and "no/such/folder" in outcome["message"]
     studio.post("train").raise_for_status()
     studio.post("jobs/train/cancel")
     state = open_studio().get("state")

@@ -68,7 +68,7 @@ class Row(BaseModel):
 
 
 def read_rows(path: Path) -> Iterator[Row]:
-    for item in json_values(path, content_lines(path, "utf-8")) if path.exists() else ():
+    for item in json_values(path, content_lines(path)) if path.exists() else ():
         if isinstance(item, Problem):
             raise UserError(f"{item}")
         try:

@@ -15,10 +15,7 @@ from vocable.studio.wording import explained
 
 _SAVING_SECONDS = 60
 _LOG_BYTES = 3000
-_ENDED = (
-    "The work stopped unexpectedly. Your recordings are safe. If the computer is short of memory, close other "
-    "programs. Then try again."
-)
+_ENDED = "The work stopped unexpectedly. If the computer is short of memory, close other programs. Then try again."
 
 Finish = Callable[[dict[str, Any]], dict[str, Any]]
 """Takes a task's result into the studio, and returns what the page is told of it."""

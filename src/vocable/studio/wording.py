@@ -21,9 +21,10 @@ _FOR_THE_COMMAND_LINE = re.compile(r"\b(?:data|check|train|model|listen)\.\w+|pr
 
 
 def plain(message: str) -> str:
-    """`message` without the sentences that name a setting or a command, unless it has no others."""
-    sentences = [sentence for sentence in _SENTENCE_END.split(message) if not _FOR_THE_COMMAND_LINE.search(sentence)]
-    text = _COUNT.sub(lambda count: count[1] + "s" * (count[2] != "1"), " ".join(sentences) or message)
+    """`message` without the advice that names a setting or a command. Its first sentence, the cause, always stays."""
+    cause, *advice = _SENTENCE_END.split(message)
+    text = " ".join([cause, *(sentence for sentence in advice if not _FOR_THE_COMMAND_LINE.search(sentence))])
+    text = _COUNT.sub(lambda count: count[1] + "s" * (count[2] != "1"), text)
     return text[:1].upper() + text[1:]
 
 

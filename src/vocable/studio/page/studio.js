@@ -165,4 +165,4 @@ export async function speak(voice, input, button) {
   }
 }
 
-export const voiceName = ({number, seconds}) => `Voice ${number}, from ${length(seconds)} of speech`;
+export const voiceName = ({number, seconds}) => `Voice ${number}, from ${length(seconds)}`;

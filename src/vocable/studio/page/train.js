@@ -38,7 +38,7 @@ function renderTraining() {
   const running = `${left ? `${left[0].toUpperCase()}${left.slice(1)} left.` : "Measuring how long it will take."} `
     + "You can close this page, and training goes on. If the studio is stopped, it carries on at the next start.";
   setText($("training-title"), isRunning ? title : hasFailed ? "Training did not finish" : "Training is paused");
-  setText($("training-text"), isRunning ? running : hasFailed ? job.message : "What it has learnt so far is saved.");
+  setText($("training-text"), isRunning ? running : hasFailed ? `Your recordings are safe. ${job.message}` : "What it has learnt so far is saved.");
   $("training-text").className = hasFailed ? "notice bad" : "";
   if (isRunning && step === null) $("training-progress").removeAttribute("value");
   else $("training-progress").value = step && steps ? step / steps : 0;
