@@ -5,10 +5,18 @@ OLDEST_TRANSFORMERS := transformers==5.17.*
 QUICK_TESTS := tests/test_layers.py tests/test_config.py tests/formats tests/nn tests/engine/test_training.py \
 	tests/corpus/test_aligner.py tests/corpus/test_forms.py tests/recipes/aligned tests/speaking/test_speaking.py
 
-.PHONY: demo test test-quick test-oldest test-qwen-tts test-old-trainers test-runtimes test-triton test-lowest gpu-check lint hooks constraints
+.PHONY: demo studio test test-quick test-oldest test-qwen-tts test-old-trainers test-runtimes test-triton test-lowest gpu-check lint hooks constraints
 
 demo: .venv/.core
 	$(BIN)/vocable demo aligned --out runs/demo
+
+FOLDER ?= my-voice
+studio: .venv/.studio
+	@$(BIN)/python -c 'import sys; from vocable.text import espeak; sys.exit(not espeak.is_available())' || { \
+		echo 'Installing espeak-ng, which knows how words are said.'; \
+		if command -v brew >/dev/null; then brew install espeak-ng; \
+		else sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); $$sudo apt-get update -qq && $$sudo apt-get install -y espeak-ng; fi; } || true
+	$(BIN)/vocable studio "$(FOLDER)"
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n 2 $(PYTEST_OPTIONS)
@@ -32,7 +40,7 @@ test-old-trainers: .venv/.dev .venv/.old-trainers
 # Piper exports in the programs that load them, and the light install. Piper is under the GPL, so it has its own
 # environment. It needs npm, espeak-ng and Chromium.
 test-runtimes: .venv/.dev .venv/.runtimes
-	VOCABLE_TEST_RUNTIMES=$(CURDIR)/.venv/runtimes $(BIN)/pytest -q -rs tests/runtimes
+	VOCABLE_TEST_RUNTIMES=$(CURDIR)/.venv/runtimes $(BIN)/pytest -q -rs tests/runtimes tests/studio/test_journeys.py
 
 # The Triton kernels, in Triton's interpreter. It needs no GPU.
 test-triton: .venv/.dev
@@ -73,6 +81,10 @@ $(BIN)/pip:
 	$(INSTALL) --constraint constraints.txt --editable . || { \
 		echo 'The tested versions do not install here (macOS 13 and Python 3.15 lack that torch). Trying untested ones.'; \
 		$(INSTALL) --editable .; }
+	touch $@
+
+.venv/.studio: .venv/.core
+	$(INSTALL) --constraint constraints.txt --editable '.[serve,quality]' || $(INSTALL) --editable '.[serve,quality]'
 	touch $@
 
 # distillmos brings torchaudio for its command line alone, and PyPI's build of that fails beside a CPU build of torch.
