@@ -35,6 +35,12 @@ def test_other_commands_and_functions_name_the_full_install(light, cli):
         vocable.train("aligned")
 
 
+def test_a_folder_that_is_no_model_is_not_blamed_on_the_install(light, cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "vocable.recipes", None)
+    outcome = cli("generate", tmp_path, "--text", "Hello.", "--out", tmp_path / "hello.wav")
+    assert outcome.code == 2 and "holds no model" in outcome.err
+
+
 def test_a_command_imports_no_other():
     program = "import sys; from vocable.cli.main import application; application(['generate']); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()

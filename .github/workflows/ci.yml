@@ -50,7 +50,7 @@ jobs:
       - name: Check, train, speak and export
         run: |
           vocable check aligned src/vocable/demo_data/sentences
-          vocable train aligned --data src/vocable/demo_data/sentences --out runs/voice model.units=phonemes train.minutes=2
+          vocable train aligned --data src/vocable/demo_data/sentences --out runs/voice train.minutes=2
           vocable generate runs/voice --text "Hello there." --out hello.wav
           vocable export runs/voice --format piper --out runs/piper
       - name: Serve

@@ -1,5 +1,6 @@
 """Choosing a device and a precision."""
 
+import ctypes
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -90,7 +91,10 @@ def peak_memory_bytes(device: torch.device) -> int:
     if device.type == "mps":
         return torch.mps.driver_allocated_memory()
     if os.name == "nt":
-        return 0
+        counters = (ctypes.c_size_t * 9)()  # PROCESS_MEMORY_COUNTERS, whose second word is the peak working set.
+        this_process = ctypes.c_void_p(-1)
+        ctypes.CDLL("kernel32").K32GetProcessMemoryInfo(this_process, counters, ctypes.sizeof(counters))
+        return counters[1]
     import resource
 
     unit = 1 if os.uname().sysname == "Darwin" else 1024

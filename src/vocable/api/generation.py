@@ -22,6 +22,8 @@ from vocable.speaking.reading import Asr
 from vocable.speaking.request import SpeechRequest
 from vocable.speaking.voice import Voice
 
+_MODEL_SUFFIXES = (".json", ".safetensors", ".bin", ".pt", ".pyt")
+
 
 @contextmanager
 def opened(name: str) -> Iterator[str]:
@@ -33,6 +35,8 @@ def opened(name: str) -> Iterator[str]:
         else:
             yield name
     except ModuleNotFoundError as error:
+        if folder.is_dir() and not any(path.suffix in _MODEL_SUFFIXES for path in folder.iterdir()):
+            raise UserError(f"{name} holds no model. Give a run's folder, or the `model` folder in it.") from None
         raise missing_library(error, f"The model {name}") from None
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import regex
 
 from vocable.console import note
+from vocable.data.tables import clean_text
 from vocable.errors import UserError
 from vocable.text.ipa import INLINE, is_ipa
 from vocable.text.languages import UNSPACED, is_sayable
@@ -100,11 +101,13 @@ def read_lexicon(path: str | PathLike[str]) -> dict[str, str]:
                     f"expected a word and how to say it, with {shown} between them. "
                     "Put a side that holds that mark in double quotes, and '# ' before a comment"
                 )
-            written, spoken = checked_entry(*cells)
+            written, spoken = checked_entry(*(clean_text(cell, "the entry") for cell in cells))
             if entries.setdefault(written, spoken) != spoken:
                 raise ValueError(f"{written} is already said as '{entries[written]}'. Keep one of the two lines")
         except ValueError as error:
             raise UserError(f"{path}:{number}: {error}.") from None
+        except UserError as error:
+            raise UserError(f"{path}:{number}: {error}") from None
     return entries
 
 
