@@ -42,7 +42,13 @@ def test_a_file_is_read_as_people_save_it(tmp_path, text, encoding):
     assert read_lexicon(path) == {"Zoë": "zo ee", "C++": "see, plus plus"}
 
 
-@pytest.mark.parametrize("line", ["b", "b =", "b = ...", "b = c = d", "a = other", "b\0 = c", "b = " + "c" * 300])
+def test_a_control_code_that_would_keep_an_entry_from_matching_is_named(tmp_path):
+    (path := tmp_path / "words.txt").write_text("Nguyen = win\n" * 20 + "Siobhan\0 = shiv awn\n")
+    with pytest.raises(UserError, match=r"words\.txt:21: the entry holds U\+0000"):
+        read_lexicon(path)
+
+
+@pytest.mark.parametrize("line", ["b", "b =", "b = ...", "b = c = d", "a = other", "b = " + "c" * 300])
 def test_a_bad_line_is_named(tmp_path, line):
     (path := tmp_path / "words.txt").write_text(f"a = ay\n{line}\n")
     with pytest.raises(UserError, match=r"words\.txt:2: "):
