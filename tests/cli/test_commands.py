@@ -1,5 +1,8 @@
+import io
+import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -80,3 +83,16 @@ def test_lora_without_its_extra_is_refused_before_any_work(cli, tones, tmp_path,
 def test_a_store_is_not_prepared_again(cli, tones_store, tmp_path, recipe):
     outcome = cli("prepare", recipe, tones_store, "--out", tmp_path)
     assert outcome.code == 2 and "is a store already" in outcome.err
+
+
+def test_on_windows_a_pipe_gets_utf_8(cli, monkeypatch):
+    pipe = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
+    windows = {"platform": "win32", "stderr": pipe, "argv": ["vocable", "settings", "голос"]}
+    monkeypatch.setattr("vocable.cli.main.sys", SimpleNamespace(**vars(sys) | windows))
+    assert cli("settings", "голос").code == 2 and "голос" in pipe.buffer.getvalue().decode()
+
+
+@pytest.mark.parametrize("word", ["*", "$PATH"])
+def test_on_windows_a_word_is_not_expanded_as_a_pattern_or_a_variable(cli, monkeypatch, word):
+    monkeypatch.setattr("typer.core.os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    assert word in cli("settings", word).err

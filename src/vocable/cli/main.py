@@ -66,11 +66,14 @@ def application(words: Sequence[str]) -> typer.Typer:
 
 def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot hold phonemes, nor most names.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    encoding = "utf-8" if sys.platform == "win32" else None  # A pipe's code page has no phonemes, nor most names.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         try:
-            application(sys.argv[1:])(prog_name="vocable")
+            words = sys.argv[1:]  # Unless it is given them, typer expands * and %NAME% in a text on Windows.
+            application(words)(words, prog_name="vocable")
         except ModuleNotFoundError as error:
             raise missing_library(error, "This model or option") from None
     except VocableError as error:
