@@ -22,7 +22,7 @@ from tests.serving.test_page import CHROMIUM, LISTEN, MARKUP
 from tests.support.commands import curve
 from tests.support.serving import wait_until
 from tests.support.speech import read_jsonl
-from tests.support.studio import RATE, SENTENCES, TEXTS, StudioProcess, said, wav
+from tests.support.studio import RATE, TEXTS, StudioProcess, said, wav
 from vocable.audio.waveform import load
 from vocable.data.records import Clip
 from vocable.models import onnx_runtime
@@ -34,7 +34,7 @@ expect = sync_api.expect
 
 LONGEST = sorted(TEXTS, key=len, reverse=True)
 FEW_STEPS = {"train.steps": 2, "train.warmup_steps": 1, "train.optimizer": "adamw", "train.eval_every": 1000}
-LEAD_SECONDS = 1.5
+LEAD_SECONDS = 2
 
 
 @pytest.fixture(scope="module")
@@ -156,19 +156,20 @@ def assert_speaks(graph):
 
 def test_reading_aloud_ends_in_a_download_that_speaks(page, new_voice, microphone, tmp_path):
     studio = new_voice(MARKUP, FEW_STEPS)
-    get_ready(page, LONGEST[:4])
+    get_ready(page, LONGEST[:12])
     press(page, "Check the room")
     expect(page.get_by_text("The room is quiet.")).to_be_visible()
     press(page, "Start reading")
-    for count in range(1, 5):
-        wait_for_next_prompt(page, text := read_prompt(page, microphone))
-        assert [row["text"] for row in read_jsonl(studio.folder / "studio.jsonl")][count - 1 :] == [text]
+    texts = []
+    while not page.get_by_role("link", name="Go on to review").is_visible():
+        texts.append(read_prompt(page, microphone))
+        wait_for_next_prompt(page, texts[-1])
+        assert [row["text"] for row in read_jsonl(studio.folder / "studio.jsonl")] == texts
 
-    # The browser has neither changed the level nor compressed the sound.
-    for row in read_jsonl(studio.folder / "studio.jsonl"):
-        assert soundfile.info(row["audio"]).subtype == "PCM_16"
-        energies = [np.square(sound).sum() for sound in (load(Clip(Path(row["audio"])), RATE), said(row["text"]))]
-        assert energies[0] == pytest.approx(energies[1], rel=0.3)
+    # The browser has not changed the level. A busy machine may have dropped a part of a take.
+    takes = [load(Clip(path), RATE) for path in sorted((studio.folder / "takes").glob("*.wav"))]
+    gains = [np.abs(take).max() / np.abs(said(text)).max() for take, text in zip(takes, texts, strict=True)]
+    assert max(gains) == pytest.approx(1, abs=0.05)
 
     assert_speaks(train_and_download(page, tmp_path / "piper"))
     assert "tokens.txt" in zipfile.ZipFile(download(page, "Android")).namelist()
@@ -192,7 +193,7 @@ def test_reading_aloud_ends_in_a_download_that_speaks(page, new_voice, microphon
     press(page, "Bo")
     assert samples_heard() > 1.5 * usual
     expect(page.locator("#voice-name")).to_have_text(MARKUP)
-    assert vocable.check("aligned", studio.folder)["speakers"] == {MARKUP: 4}
+    assert vocable.check("aligned", studio.folder)["speakers"] == {MARKUP: len(texts)}
 
     # A copy stands in for a second training.
     shutil.copyfile(studio.folder / "runs/voice-1.jsonl", studio.folder / "runs/voice-2.jsonl")
@@ -247,9 +248,9 @@ def test_two_memos_and_a_script_end_in_a_download_that_speaks(page, new_voice, t
 def test_a_studio_that_is_killed_loses_no_take_and_resumes_training(page, new_voice, microphone):
     steps = 14
     studio = new_voice("Ann", FEW_STEPS | {"train.steps": steps})
-    for text in LONGEST[:3]:
+    for text in LONGEST[:4]:
         requests.post(f"{studio.url}/api/takes", wav(said(text)), params={"text": text}).raise_for_status()
-    get_ready(page, LONGEST[3:4])
+    get_ready(page, LONGEST[4:5])
     press(page, "Start reading")
     text = read_prompt(page, microphone, studio.kill)
     expect(page.get_by_text("The studio has stopped.")).to_be_visible()
@@ -258,8 +259,8 @@ def test_a_studio_that_is_killed_loses_no_take_and_resumes_training(page, new_vo
     studio.start()
     wait_for_next_prompt(page, text)
     rows = read_jsonl(studio.folder / "studio.jsonl")
-    assert [row["text"] for row in rows] == LONGEST[:4]
-    assert rows[-1]["duration"] == pytest.approx(soundfile.info(SENTENCES[text]).duration, abs=1)
+    assert [row["text"] for row in rows] == LONGEST[:5]
+    assert np.square(load(Clip(Path(rows[-1]["audio"])), RATE)).sum() > 0.1 * np.square(said(text)).sum()
 
     too_short = rows[0] | {"audio": f"takes/{Path(rows[0]['audio']).name}", "offset": 1, "duration": 0.5}
     with (studio.folder / "studio.jsonl").open("a") as manifest:

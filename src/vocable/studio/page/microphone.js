@@ -29,11 +29,13 @@ export class Microphone {
   static async open(deviceId, onLevel, onEnded) {
     const audio = {echoCancellation: false, noiseSuppression: false, autoGainControl: false};
     if (deviceId) audio.deviceId = {exact: deviceId};
+    // Long buffers, so that no sound is dropped while the machine is busy, as with training.
+    const context = new AudioContext({latencyHint: "playback"});
+    await context.audioWorklet.addModule("capture.js");
     const stream = await navigator.mediaDevices.getUserMedia({audio}).catch(error => {
+      context.close();
       throw new Fault(`${REASONS[error.name] ?? UNUSABLE} Or bring recordings that you made elsewhere.`);
     });
-    const context = new AudioContext();
-    await context.audioWorklet.addModule("capture.js");
     return new Microphone(stream, context, onLevel, onEnded);
   }
 
