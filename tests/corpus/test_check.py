@@ -159,6 +159,7 @@ def test_a_store_is_summarised_and_its_damage_found(tones, tones_store, tmp_path
     for shard in (shutil.copytree(tones_store, tmp_path / "copy") / "shards").iterdir():
         shard.write_bytes(b"")
     assert len(vocable.check("csm", tmp_path / "copy")["problems"]) == 24
+    assert shard.exists()
 
 
 def test_check_imports_no_torch(tones, tones_store):

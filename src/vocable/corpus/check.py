@@ -93,8 +93,8 @@ def _shortened(corpus: SpeechCorpus, frame_rate: float) -> Iterator[Problem]:
 
 
 def _check_store(folder: Path) -> dict[str, Any]:
-    corpus, store = SpeechCorpus(folder), Store(folder, KIND)
-    sound = {shard for shard, _, _ in store.shards()}
+    corpus, store = SpeechCorpus(folder, verify=False), Store(folder, KIND)
+    sound = store.intact_shards()
     fault = "its codes are missing or damaged. Run `vocable prepare` again to mend the store."
     problems = [
         Problem("error", record.where, fault)

@@ -100,10 +100,10 @@ class SpeechCorpus:
     front_end = FrontEnd()
     """What its texts have been through."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, verify: bool = True) -> None:
         self.folder = folder
         self._store = Store(folder, KIND)
-        self.index = self._store.read_index()
+        self.index = self._store.read_index(verify)
         if "synthetic" not in self.index.column_names:  # As in the stores of format 1.
             self.index = self.index.append_column("synthetic", pa.nulls(len(self.index), pa.bool_()))
         self.codec_identity: str = self._store.metadata["codec"]

@@ -174,10 +174,14 @@ class Store:
     def drop_index(self) -> None:
         (self.folder / INDEX).unlink(missing_ok=True)
 
-    def read_index(self) -> pa.Table:
+    def intact_shards(self) -> set[str]:
+        return {path.stem for path in (self.folder / "shards").glob("*.arrow") if path.is_file() and _is_intact(path)}
+
+    def read_index(self, verify: bool = True) -> pa.Table:
+        """With `verify`, a damaged shard is refused now, and not in the middle of training."""
         if not (self.folder / INDEX).is_file():
             raise UserError(f"{self.folder} was not prepared to the end. Run the same `vocable prepare` again.")
-        for path in (self.folder / "shards").glob("*.arrow"):  # Now, and not in the middle of training.
+        for path in (self.folder / "shards").glob("*.arrow") if verify else ():
             try:
                 if not _is_intact(path):
                     raise _damaged(path)
