@@ -77,7 +77,7 @@ def _letters(text: str) -> list[Symbol]:
 class TextScorer(ABC):
     """Compares how well texts fit a clip, by forced alignment."""
 
-    _blank: Aligner
+    _template: Aligner
     """One with the units and the inventory of `_aligners`."""
     _aligners: list[Aligner]
     """One for each fold, or none."""
@@ -89,7 +89,7 @@ class TextScorer(ABC):
         """Empty for a text that cannot be judged."""
 
     def _can_align(self, ids: np.ndarray, sound: Sound) -> bool:
-        return not sound.is_steady and not self._blank.skip_reason(ids, len(sound.mfcc))
+        return not sound.is_steady and not self._template.skip_reason(ids, len(sound.mfcc))
 
     def _scores(self, candidates: Sequence[Sequence[np.ndarray]], sounds: Sequence[Sound]) -> list[list[float]]:
         """For each clip, the score of each of its candidate texts. NaN for one that cannot be aligned."""
@@ -138,7 +138,7 @@ class LearntScorer(TextScorer):
         """Nothing is learnt from the clips in the places `doubted`."""
         symbols = list(map(_letters, texts))
         self._counts = Counter(symbol.name for text in symbols for symbol in text)
-        self._blank = Aligner.untrained("letters", Inventory().extended(symbols))
+        self._template = Aligner.untrained("letters", Inventory().extended(symbols))
         utterances = {
             place: Utterance(ids, sound.mfcc)
             for place, (text, sound) in enumerate(zip(texts, sounds, strict=True))
@@ -148,11 +148,11 @@ class LearntScorer(TextScorer):
         trusted = {place: utterance for place, utterance in utterances.items() if place not in doubted}
         folds = [[item for place, item in trusted.items() if place % _FOLDS != fold] for fold in range(_FOLDS)]
         is_enough = len(utterances) >= FEWEST_CLIPS and len(self._rivals) > 1 and all(folds)
-        self._aligners = [self._blank.trained(fold) for fold in folds] if is_enough else []
+        self._aligners = [self._template.trained(fold) for fold in folds] if is_enough else []
 
     def _ids(self, text: str) -> np.ndarray:
         """Empty for a text whose letters do not tell its sound: it has digits, or is in a rarely seen script."""
-        symbols, inventory = _letters(text), self._blank.inventory
+        symbols, inventory = _letters(text), self._template.inventory
         is_rare = [self._counts[symbol.name] < _RARE_COUNT for symbol in symbols if not symbol.is_pause]
         if any(map(str.isdigit, text)) or not is_rare or np.mean(is_rare) > _MOST_RARE_SHARE:
             return np.zeros(0, np.int64)
@@ -163,16 +163,16 @@ class FixedScorer(TextScorer):
     """The aligner of phonemes that comes with Vocable, for too few clips to learn one from."""
 
     _scale = 0.4
-    """Its margins are this much wider than a learnt aligner's."""
+    """Brings its margins, which are wider, to the size of a learnt aligner's."""
 
     def __init__(self, texts: Sequence[str], language: str) -> None:
         self._language = language
-        self._blank = Aligner.read(_FIXED_ALIGNER)
-        self._aligners = [self._blank] * _FOLDS
+        self._template = Aligner.read(_FIXED_ALIGNER)
+        self._aligners = [self._template] * _FOLDS
         self._rivals = {text: ids for text in texts if len(ids := self._ids(text))}
 
     def _ids(self, text: str) -> np.ndarray:
-        inventory = self._blank.inventory
+        inventory = self._template.inventory
         try:
             is_read = not unreadable_words(text, self._language)
             symbols = to_symbols(text, "phonemes", self._language) if is_read else []
