@@ -4,7 +4,8 @@
 
 --librispeech is LibriSpeech's train-clean-5 (https://www.openslr.org/31), and --russian the folder msu_ru_nsh_clunits
 of Debian's festvox-ru. Each --corpus has a train.jsonl: CMU ARCTIC's slt and bdl, and the Dutch voice nathalie. The
-base's card credits these, so use no other data without changing it. The same command resumes the run OUT.
+base's card credits these, so use no other data without changing it. It trains in two rounds, the second on
+more and longer clips. The same command resumes them, in OUT.
 """
 
 import argparse
@@ -24,13 +25,12 @@ from vocable.models import MODEL_FILE, write_checksums
 from vocable.recipes.aligned.config import BUILTIN_FOLDER
 
 LANGUAGES = {"nathalie": "nl"}
-SETTINGS = {
-    "model.base": None,
-    "train.steps": 8000,
-    "train.tokens_per_step": 1200,
-    "samples": 0,
-    "data.valid_fraction": 0.005,
+SETTINGS = {"samples": 0, "listen.asr": None, "data.valid_fraction": 0.005, "data.language": "en-us"}
+ROUNDS = {
+    "short": (3.5, 25, {"train.steps": 8000, "train.tokens_per_step": 1200}),
+    "long": (10, 30, {"train.steps": 8000, "train.tokens_per_step": 1800, "train.lr": 2.5e-3}),
 }
+"""The most minutes of each of LibriSpeech's readers and of each other speaker, and the settings."""
 
 
 def shortest(rows, minutes):
@@ -74,10 +74,13 @@ def corpus(folder, minutes):
     return shortest([{"audio": str(folder / row["audio"]), "text": row["text"], **speaker} for row in rows], minutes)
 
 
-def install(model):
-    """With one speaker, the mean of all, and no graph: it is there to be trained further, and holds nobody's voice."""
+def install(first, model):
+    """With one speaker, the mean of all, and no graph: it is there to be trained further, and holds nobody's voice.
+
+    The aligner is the `first` model's, on which the thresholds for screening clips were chosen.
+    """
     for name in ("alignment", "codec"):
-        shutil.copytree(model / name, BUILTIN_FOLDER / name, dirs_exist_ok=True)
+        shutil.copytree(first / name, BUILTIN_FOLDER / name, dirs_exist_ok=True)
     weights = load_file(model / "model.safetensors")
     for name, rows in weights.items():
         if name.endswith(("speakers.weight", "pitch_statistics")):
@@ -96,17 +99,19 @@ def main():
     parser.add_argument("--librispeech", type=Path, required=True)
     parser.add_argument("--russian", type=Path, required=True)
     parser.add_argument("--corpus", type=Path, action="append", required=True)
-    parser.add_argument("--reader-minutes", type=float, default=3.5, help="the most of each reader of LibriSpeech")
-    parser.add_argument("--speaker-minutes", type=float, default=25, help="the most of each other speaker")
-    options = parser.parse_intermixed_args()
-    rows = [*librispeech(options.librispeech.resolve(), options.reader_minutes)]
-    rows += russian(options.russian.resolve(), options.speaker_minutes)
-    rows += [row for folder in options.corpus for row in corpus(folder.resolve(), options.speaker_minutes)]
-    manifest = options.out.with_name(f"{options.out.name}.jsonl")
-    manifest.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    settings = SETTINGS | {"data.language": "en-us"} | split_words(options.settings)[1]
-    vocable.train("aligned", data=manifest, out=options.out, settings=settings)
-    install(options.out / "model")
+    options, base = parser.parse_intermixed_args(), None
+    options.out.mkdir(parents=True, exist_ok=True)
+    for name, (reader_minutes, speaker_minutes, settings) in ROUNDS.items():
+        run, manifest = options.out / name, options.out / f"{name}.jsonl"
+        if not (run / "model").is_dir():
+            rows = [*librispeech(options.librispeech.resolve(), reader_minutes)]
+            rows += russian(options.russian.resolve(), speaker_minutes)
+            rows += [row for folder in options.corpus for row in corpus(folder.resolve(), speaker_minutes)]
+            manifest.write_text("".join(json.dumps(row) + "\n" for row in rows))
+            settings = SETTINGS | settings | {"model.base": base} | split_words(options.settings)[1]
+            vocable.train("aligned", data=manifest, out=run, settings=settings)
+        base = str(run)
+    install(*(options.out / name / "model" for name in ROUNDS))
 
 
 if __name__ == "__main__":
