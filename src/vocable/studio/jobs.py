@@ -60,7 +60,8 @@ class Job:
                 return
             read_metadata(self._request)
             command = [sys.executable, "-P", "-m", "vocable.studio.tasks", self._task, str(self._request)]
-            with write_errors(self._log), self._log.open("wb") as log:
+            with write_errors(self._log), self._log.open("ab") as log:  # An earlier process may still be writing.
+                log.truncate(0)
                 self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log)
             self._watcher = threading.Thread(target=self._watch, args=(self._process,), daemon=True)
             self._watcher.start()

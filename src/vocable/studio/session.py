@@ -123,7 +123,6 @@ class Session:
             **run.progress(),
             "samples": list(run.samples()),
             "sentence": run.sample_sentence(),
-            "is_finished": run.is_finished,
             "is_current": run.is_current,
         }
 
@@ -133,7 +132,8 @@ class Session:
         # The jobs come first, so that one which is done has all of its work in what follows.
         jobs = {name: job.status() for name, job in self.jobs.items()}
         runs = self.voices.runs()
-        finished = [run for run in runs if run.is_finished]
+        settled = runs[:-1] if jobs["train"]["state"] == "running" else runs
+        finished = [run for run in settled if run.is_finished]
         meter = recording.meter(self.folder, *self._needed_seconds)
         return {
             "folder": str(self.folder.path),
@@ -142,6 +142,6 @@ class Session:
             "prompt": next(iter(self.folder.unread_prompts()), None),
             "meter": meter,
             "estimate": self._estimate(meter["seconds"], finished),
-            "run": self._run_state(runs[-1]) if runs else None,
+            "run": self._run_state(runs[-1]) | {"is_finished": runs[-1] in finished} if runs else None,
             "voices": [run.summary() for run in finished],
         }

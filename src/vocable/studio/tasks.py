@@ -135,7 +135,8 @@ def train(folder: StudioFolder, number: int, settings: Settings) -> dict[str, An
     }
     if not vocable.train(RECIPE, data=run.manifest, out=run.path, settings=usual | settings)["finished"]:
         return None
-    vocable.export(run.path, out=run.export, format="piper")
+    if not run.is_finished:
+        vocable.export(run.path, out=run.export, format="piper")
     return {"doubts": _left_out_by(run, log_of(folder.hidden, "train").read_text(errors="replace"))}
 
 
