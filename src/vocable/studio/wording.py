@@ -15,6 +15,7 @@ DOUBTS: dict[Fault, str] = {
 }
 LEFT_OUT_OF_TRAINING = "Training left it out, as it does not seem to say these words."
 FULL_DISK = "The disk is full. Everything saved so far is safe. Free some space, then try again."
+_NO_DOWNLOAD = "The speech recogniser could not be downloaded. Connect to the internet, then try again."
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s+|\n")
 _COUNT = re.compile(r"((\d+) [a-z ]+)\(s\)")
 _FOR_THE_COMMAND_LINE = re.compile(r"\b(?:data|check|train|model|listen)\.\w+|preset=|`vocable |same command| --\w")
@@ -44,4 +45,4 @@ def explained(error: BaseException) -> str:
         if getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left" in str(cause):
             return FULL_DISK
         cause = cause.__cause__
-    return plain(str(error))
+    return _NO_DOWNLOAD if "could not be downloaded" in str(error) else plain(str(error))
