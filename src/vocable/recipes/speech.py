@@ -25,7 +25,7 @@ from vocable.speaking.command import SpeechCommand
 from vocable.speaking.reading import Asr
 from vocable.speaking.voice import Voice
 from vocable.speech.codecs.base import Codec, saved_codec
-from vocable.tts.config import SpeechSettings, check_evaluation
+from vocable.tts.config import BUILTIN_CODEC_PRESETS, SpeechSettings, check_evaluation
 from vocable.tts.inheritance import run_of, run_settings
 
 if TYPE_CHECKING:
@@ -164,7 +164,7 @@ class SpeechRecipe(Recipe[S]):
         if settings.codec is None and settings.model.base is None:
             folders = [Path(path) for path in (settings.codec_path, settings.data.train, *settings.data.more) if path]
             saved = next(filter(None, map(saved_codec, [*folders, *(path / "model" for path in folders)])), None)
-            name = saved["name"] if saved else "builtin" if settings.preset == "tiny" else None
+            name = saved["name"] if saved else "builtin" if settings.preset in BUILTIN_CODEC_PRESETS else None
             settings = settings.model_copy(update={"codec": name})
         if settings.codec == "pcm" != self.default_codec:
             raise UserError(

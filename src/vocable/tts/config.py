@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
-from vocable.config import Config, MayChangeOnResume, nest, validate
+from vocable.config import Config, MayChangeOnResume, Overrides, nest, validate
 from vocable.data.config import CheckConfig, SpeechDataConfig
 from vocable.data.locate import locate
 from vocable.errors import require
@@ -22,6 +22,7 @@ from vocable.text_files import open_text
 Precision = Literal["auto", "fp32", "int8"]
 
 MODEL_LANGUAGE = "model"
+BUILTIN_CODEC_PRESETS = ("tiny", "reader")
 
 
 class ListenConfig(Config):
@@ -77,6 +78,22 @@ SCRATCH_HINT = (
     "With no account, you can train a voice from scratch on a CPU: `vocable train aligned` learns to read from an "
     "hour of recordings, and this recipe learns a few dozen phrases with preset=tiny model.base=null."
 )
+READER: Overrides = {
+    "builtin": {"frame_rate": 25},
+    "data": {"trim_silence": True, "normalize_loudness": True},
+    "train": {
+        "epochs": 15,
+        "optimizer": "soap",
+        "lr": 3e-3,
+        "schedule": "linear",
+        "warmup_fraction": 0.02,
+        "betas": [0.9, 0.95],
+        "max_grad_norm": 1.0,
+        "weight_decay": 0.05,
+        "tokens_per_step": 1024,
+    },
+}
+"""What the `reader` presets share. They are for learning to read from scratch, on a CPU, from hours of speech."""
 _MOST_TEST_SENTENCES = 100
 
 
@@ -99,7 +116,7 @@ class SpeechSettings(Settings):
     check: Annotated[CheckConfig, MayChangeOnResume] = CheckConfig()
     text: TextConfig = TextConfig()
     codec: Literal["builtin", "encodec", "mimi", "pcm", "qwen3", "snac"] | None = None
-    """By default that of the base model or the store; else `builtin` in the tiny preset; else the recipe's own."""
+    """By default that of the base model or the store; else `builtin` in the presets for a CPU; else the recipe's."""
     codec_path: str | None = None
     """A hub id or folder with the codec's weights, or a store or model whose codec to use."""
     codebooks: int | None = Field(None, ge=1, le=64)

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from vocable.config import Config, MayChangeOnResume, Overrides
+from vocable.config import Config, MayChangeOnResume, Overrides, merge
 from vocable.nn.config import LoraConfig
 from vocable.nn.stack import StackConfig
-from vocable.tts.config import ContextDataConfig, SpeakConfig, SpeechSettings
+from vocable.tts.config import READER, ContextDataConfig, SpeakConfig, SpeechSettings
 
 _LLAMA3_ROPE: dict[str, int | float | str] = {
     "rope_type": "llama3",
@@ -76,6 +76,18 @@ PRESETS: dict[str, Overrides] = {
         "train": {"epochs": 40, "lr": 2e-3, "tokens_per_step": 512, "weight_decay": 0.1},
         "generate": {"temperature": 0.6, "top_k": 20},
     },
+    "reader": merge(
+        READER,
+        {
+            "model": {
+                "backbone": {"layers": 4, "width": 128, "heads": 4, "ffn": 384},
+                "decoder": {"layers": 1, "width": 96, "heads": 2, "ffn": 192},
+                "decoder_fraction": 0.25,
+                "history_noise": 0.3,
+            },
+            "generate": {"temperature": 0.6, "top_k": 20},
+        },
+    ),
     "small": {
         "model": {
             "backbone": {"layers": 12, "width": 768, "heads": 12, "kv_heads": 4, "ffn": 2048},

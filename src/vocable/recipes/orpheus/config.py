@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from vocable.config import Config, MayChangeOnResume, Overrides
+from vocable.config import Config, MayChangeOnResume, Overrides, merge
 from vocable.nn.config import LoraConfig
 from vocable.nn.stack import StackConfig
-from vocable.tts.config import ContextDataConfig, SpeakConfig, SpeechSettings
+from vocable.tts.config import READER, ContextDataConfig, SpeakConfig, SpeechSettings
 
 Dedupe = Literal["frame", "first_code"]
 
@@ -68,6 +68,16 @@ PRESETS: dict[str, Overrides] = {
         "train": {"epochs": 30, "lr": 3e-3, "tokens_per_step": 1024, "weight_decay": 0.1},
         "generate": {"top_k": 20, "top_p": 1.0, "repetition_penalty": 1.0},
     },
+    "reader": merge(
+        READER,
+        {
+            "model": {
+                "backbone": {"layers": 4, "width": 128, "heads": 4, "ffn": 384},
+                "history_noise": 0.3,
+            },
+            "generate": {"top_k": 20, "top_p": 1.0, "repetition_penalty": 1.0},
+        },
+    ),
     "small": {
         "model": {"backbone": {"layers": 12, "width": 768, "heads": 12, "kv_heads": 4, "ffn": 2048}},
         "train": {"epochs": 20, "lr": 6e-4, "tokens_per_step": 32768, "weight_decay": 0.1},

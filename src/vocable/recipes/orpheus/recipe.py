@@ -13,6 +13,7 @@ from vocable.recipes.orpheus.convert import is_published
 from vocable.recipes.orpheus.pretokenized.reader import holds_tokens
 from vocable.recipes.speech import SpeechRecipe
 from vocable.speaking.backend import Backend
+from vocable.tts.config import BUILTIN_CODEC_PRESETS
 
 if TYPE_CHECKING:
     import torch
@@ -44,7 +45,7 @@ class OrpheusRecipe(SpeechRecipe[OrpheusSettings]):
     def _choice(self, settings: OrpheusSettings, base: "ModelFolder | None") -> "CodecChoice":
         from vocable.tts.corpora import CodecChoice
 
-        default = "builtin" if settings.preset == "tiny" else self.default_codec
+        default = "builtin" if settings.preset in BUILTIN_CODEC_PRESETS else self.default_codec
         if base is None or not base.speaks:
             return CodecChoice(default, DEFAULT_CODEBOOKS)
         return CodecChoice(default, inherit=lambda device: base.load_codec(device, settings.codec, settings.codec_path))

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from vocable.config import Config, MayChangeOnResume, Overrides
+from vocable.config import Config, MayChangeOnResume, Overrides, merge
 from vocable.nn.config import LoraConfig
 from vocable.nn.stack import StackConfig
-from vocable.tts.config import SpeakConfig, SpeechSettings
+from vocable.tts.config import READER, SpeakConfig, SpeechSettings
 
 STAGES = ("ar", "nar")
 CODEBOOKS = 8
@@ -160,4 +160,13 @@ PRESETS: dict[str, Overrides] = {
         },
         "generate": {"text_on_codes": 2.0, "nar_passes": 4},
     },
+    "reader": merge(
+        READER,
+        {
+            "model": {"stack": {"layers": 4, "width": 128, "heads": 4, "ffn": 384}},
+            "text_encoder": {"base": None, "layers": 1, "width": 96},
+            "units": {"base": None, "count": 100},
+            "generate": {"text_on_codes": 2.0, "nar_passes": 4},
+        },
+    ),
 }
