@@ -16,7 +16,7 @@ from vocable.studio.jobs import Job
 from vocable.studio.voices import Run, Voices
 from vocable.training.resolving import resolve_settings
 
-_USUAL_SPEECH_SECONDS, _USUAL_TRAINING_SECONDS = 300, 250
+_USUAL_SPEECH_SECONDS, _USUAL_TRAINING_SECONDS = 300, 200
 """As measured on one thread. It stands in until this machine has trained."""
 _MOST_NOTES = 200
 
