@@ -25,10 +25,9 @@ from benchmarks.bootstrap.judges import Judges
 from benchmarks.bootstrap.scores import Scores
 from benchmarks.bootstrap.texts import WORDNET
 from vocable.cli.words import split_words
-from vocable.config import nest
+from vocable.config import flatten, nest
 from vocable.errors import VocableError
 from vocable.files import write_text
-from vocable.recipes.orpheus.config import DEFAULT_CODEBOOKS
 from vocable.training.resolving import resolve_settings
 
 RECIPES = {
@@ -38,7 +37,7 @@ RECIPES = {
 }
 QUIET = {"samples": 0, "listen.asr": None}
 READER = {"preset": "reader", "train.minutes": 60}
-CSM_CODEBOOKS = 8
+CODEBOOKS = 8
 
 
 class Results:
@@ -78,8 +77,7 @@ def weights_of(run):
 
 def codec_settings(recipe, settings):
     resolved = resolve_settings(recipe, nest({**READER, **settings}))[1]
-    usual = DEFAULT_CODEBOOKS["builtin"] if recipe == "orpheus" else CSM_CODEBOOKS
-    return {"builtin.frame_rate": resolved.builtin.frame_rate, "codebooks": resolved.codebooks or usual}
+    return {**flatten(resolved.builtin.model_dump(), "builtin."), "codebooks": resolved.codebooks or CODEBOOKS}
 
 
 def prove_reading(options, data, settings, generation, judges):

@@ -14,6 +14,8 @@ from vocable.files import write_text
 SPEEDS = {"slow": 0.75, "fast": 4 / 3}
 ADVERBS = {"slow": "slowly", "fast": "quickly"}
 WORDINGS = ('{speaker} says {adverb}: "{text}"', '{speaker}, at a {pace} pace: "{text}"')
+TEACHER_CLIPS = 100
+"""About so many of a speaker's recordings, which is five minutes, train its teacher."""
 PACED_SHARE = 1 / 8
 """For each pace, so many more phrases are spoken at it."""
 
@@ -81,7 +83,10 @@ class Data:
         """A finished run that lies there already is used as it is."""
         run = self.folder / "teachers" / speaker
         if not is_finished(run):
-            train("aligned", run, self.speakers[speaker] / "train.jsonl", None, self.teacher_settings)
+            manifest = self.folder / f"{speaker}-recordings.jsonl"
+            rows = self.recordings(speaker, "train")
+            write_rows(manifest, rows[:: max(len(rows) // TEACHER_CLIPS, 1)])
+            train("aligned", run, manifest, None, {"listen.asr": None, **self.teacher_settings})
         return run
 
     def takes(self, name, speaker, texts, speed=1.0):

@@ -10,10 +10,11 @@ from vocable.files import write_text
 
 SETTINGS = {
     "model.base": "HuggingFaceTB/SmolLM2-135M",
-    "train.steps": 240,
-    "train.tokens_per_step": 512,
-    "train.lr": 5e-4,
+    "train.steps": 150,
+    "train.tokens_per_step": 384,
+    "train.lr": 3e-4,
     "train.keep": 1,
+    "train.eval_every": 150,
 }
 """Each run takes about 20 minutes on two cores."""
 VALID_CLIPS = 4

@@ -161,6 +161,11 @@ def _target(name: str, folder: Path, recipe: Recipe, options: Options, recorded:
             f"The {recipe.name} recipe has no export format: only Vocable runs its models. To share it, copy the "
             "run's model folder, or add train.push.repo=OWNER/NAME to its training command, which then only pushes."
         )
+    if ModelText.read(folder).front_end.g2p:
+        raise UserError(
+            f"{name} reads phonemes (text.g2p=true), and other libraries would give it spelling. To share it, copy the "
+            "run's model folder. For an export, train with text.g2p=false."
+        )
     format = options.format or recipe.export_formats[0]
     if format not in recipe.export_formats:
         known = ", ".join(recipe.export_formats)

@@ -94,8 +94,8 @@ class Stage(ABC):
     name: str = "main"
     terms: Mapping[str, float]
     """The loss is the sum of each term's mean times its weight. One of weight 0 (an accuracy, say) is only logged."""
-    adversarial: Sequence[str] = ()
-    """The terms of a GAN. They train, but do not fall as it improves, so the reported `loss` leaves them out."""
+    auxiliary: Sequence[str] = ()
+    """Terms that train, but do not fall as the model improves, such as a GAN's. The reported `loss` leaves them out."""
     train: Sequence[Source]
     """The main source first."""
     valid: Source | None = None

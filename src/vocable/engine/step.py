@@ -74,7 +74,7 @@ def _pinned(batch: Batch) -> Batch:
 def means(stage: Stage, sums: Sequence[float], counts: Sequence[float]) -> dict[str, float]:
     """`loss`, and the mean of each term that had targets."""
     averages = {name: total / count for name, total, count in zip(stage.terms, sums, counts, strict=True) if count}
-    scored = [name for name in averages if stage.terms[name] and name not in stage.adversarial]
+    scored = [name for name in averages if stage.terms[name] and name not in stage.auxiliary]
     return {"loss": sum(stage.terms[name] * averages[name] for name in scored), **averages}
 
 

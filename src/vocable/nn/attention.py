@@ -2,6 +2,7 @@
 
 It is chosen with `attn_implementation=register_attention()`, and steered by keyword arguments of the model's call:
 `packing` (a padding-free batch), `kv_cache` (decoding), or neither (rows of one length, or padded on the right).
+A `guide` is shown the queries and keys, for guided attention.
 `bidirectional=True` lifts causality; rows must then be packed or unpadded, as no padding mask is read.
 
 Shapes: query [batch, heads, new, width]; key and value [batch, key-value heads, seen, width].
@@ -9,7 +10,7 @@ Shapes: query [batch, heads, new, width]; key and value [batch, key-value heads,
 
 import inspect
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import nn
@@ -20,6 +21,7 @@ from vocable.console import note_once
 from vocable.errors import first_line
 from vocable.nn.cache import KeyValueCache
 from vocable.nn.dropout import drop, is_drawn_here
+from vocable.nn.guided_attention import Guide
 from vocable.nn.packing import Packing
 
 _NAME = "vocable"
@@ -146,11 +148,14 @@ def attend(
     packing: Packing | None = None,
     kv_cache: KeyValueCache | None = None,
     bidirectional: bool = False,
+    guide: Guide | None = None,
     **_: Any,
 ) -> tuple[torch.Tensor, None]:
     """Returns [batch, new, heads, width], and no attention weights."""
     # Under autocast, rotary embeddings leave queries and keys in fp32.
     query, key = query.to(value.dtype), key.to(value.dtype)
+    if guide is not None:
+        guide.observe(cast(int, module.layer_idx), query, key)
     causal = not bidirectional
     options: dict[str, Any] = {"causal": causal, "window": sliding_window, "dropout_p": dropout, "scale": scaling}
     if packing is not None:

@@ -175,7 +175,7 @@ class SpeechRecipe(Recipe[S]):
 
     def reads_phonemes(self, settings: S) -> bool:
         """Whether the model reads espeak-ng's phonemes, so that the data's text must be one that espeak-ng can read."""
-        return False
+        return settings.text.front_end().g2p
 
     def needed_seconds(self, settings: S) -> tuple[float, float] | None:
         """The least speech that is accepted, and the least that is advised, if the recipe can tell."""
@@ -186,22 +186,22 @@ class SpeechRecipe(Recipe[S]):
 
     def check(self, data: str, settings: S, manifest: Path | None) -> dict[str, Any]:
         from vocable.corpus.check import check_speech
-        from vocable.text.front_end import FrontEnd
 
         def codec_for(records: Any) -> Codec:
             from vocable.tts.corpora import choose_codec
 
             return choose_codec(settings, self.codec_choice(settings), records, None, Ranks())
 
-        text = settings.text
-        front_end = FrontEnd(normalizer=text.normalizer, lexicon=dict(text.lexicon), tags=text.tags)
+        front_end = settings.text.front_end()
         needs = self.reads_phonemes(settings), self.needed_seconds(settings)
         return check_speech(data, settings.data, manifest, settings.check, codec_for, front_end, *needs)
 
     def prepare(self, settings: S, store: Path, ranks: Ranks) -> dict[str, Any]:
         from vocable.tts.corpora import prepare_store
 
-        corpus, codec = prepare_store(settings, self.codec_choice(settings), store, ranks)
+        corpus, codec = prepare_store(
+            settings, self.codec_choice(settings), store, ranks, self.reads_phonemes(settings)
+        )
         return store_summary(corpus, codec)
 
     def corpora(self, settings: S, stores: Path, ranks: Ranks, mixed: bool = True) -> "Corpora":

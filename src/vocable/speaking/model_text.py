@@ -17,6 +17,7 @@ from vocable.text.front_end import FrontEnd
 from vocable.text.languages import language_tag
 from vocable.text.lexicon import read_lexicon
 from vocable.text.parts import Pause, TextPart
+from vocable.text.symbols import ipa_tokens
 
 if TYPE_CHECKING:
     from vocable.speaking.ssml import Document, MarkedWord
@@ -55,6 +56,21 @@ class TextConfig(Config):
     def _tags(cls, tags: Any) -> Any:
         tags = tags.replace(",", " ").split() if isinstance(tags, str) else tags or ()
         return validate(FrontEnd, {"tags": tags}).tags
+
+    def added_tokens(self) -> list[str]:
+        """What a tokenizer of bytes, for a model from scratch, keeps whole."""
+        return [*self.tags, *(ipa_tokens() if self.front_end().g2p else ())]
+
+    def front_end(self) -> FrontEnd:
+        """Its language is yet to be set, from the data."""
+        return FrontEnd(**self.model_dump() | {"lexicon": dict(self.lexicon)})
+
+
+class TokenTextConfig(TextConfig):
+    """For a model whose tokenizer can be given either spelling or phonemes."""
+
+    g2p: bool = False
+    """The model reads espeak-ng's phonemes, in IPA, and not spelling. From scratch, it then needs far less speech."""
 
 
 class ReadingConfig(Config):
@@ -266,7 +282,7 @@ class ModelText:
         if not (folder / TEXT_FILE).is_file():
             return {}
         front_end = cls.read(folder).front_end
-        config = TextConfig(normalizer=front_end.normalizer, lexicon=(*front_end.lexicon.items(),), tags=front_end.tags)
+        config = TokenTextConfig(**front_end.model_dump(exclude={"language"}))
         return {f"text.{key}": value for key, value in config.model_dump(mode="json", exclude_defaults=True).items()}
 
     def write(self, folder: Path) -> None:

@@ -30,7 +30,17 @@ from vocable.hub import MODEL_FILES
 from vocable.models import find_model, onnx_runtime, read_model_file, saved_metadata
 from vocable.speaking.backend import END, Backend, Prompt, Supports, Take, Word
 from vocable.text import espeak
-from vocable.text.symbols import Alphabet, Inventory, Symbol, Units, spelling, split_sounds, to_symbols, word_spans
+from vocable.text.symbols import (
+    Alphabet,
+    Inventory,
+    Symbol,
+    Units,
+    in_ipa,
+    spelling,
+    split_sounds,
+    to_symbols,
+    word_spans,
+)
 
 GRAPH_FILE = "voice.onnx"
 ALIGNER_FOLDER = "alignment"
@@ -111,9 +121,7 @@ class Transcriber:
         return Transcription(symbols, known, [phones[origin] for origin in origins])
 
     def phonemes(self, prompt: Prompt) -> str | None:
-        if self.units != "phonemes":
-            return None
-        return "".join(map(spelling, to_symbols(prompt.text, self.units, self._language(prompt)))).strip("^$")
+        return in_ipa(prompt.text, self._language(prompt)) if self.units == "phonemes" else None
 
     def spans(self, prompt: Prompt, text: Transcription) -> list[tuple[int, int]]:
         """Return each word's first symbol, and the one after its last."""

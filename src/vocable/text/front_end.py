@@ -27,6 +27,7 @@ from vocable.text.numbers import has_numbers
 from vocable.text.parts import TextPart, Word, merged, parts_of, pause_after, sentences, with_sound
 from vocable.text.readable import reading_advice, unreadable_share, unreadable_words, without_unreadable
 from vocable.text.spelling import name_of
+from vocable.text.symbols import in_ipa
 
 NORMALIZER: Final = "v1"
 """The name that settings and models have for the normaliser. There is only one, and releases mend it in place."""
@@ -126,6 +127,8 @@ class FrontEnd(Config):
     language: str = ENGLISH
     lexicon: dict[str, str] = {}
     tags: tuple[str, ...] = ()
+    g2p: bool = False
+    """Whether the model's tokenizer is given IPA."""
     phonemes: bool = Field(False, exclude=True)
     """Whether the model reads phonemes. It is a fact of the model, so it is not saved here."""
 
@@ -176,6 +179,18 @@ class FrontEnd(Config):
         except UserError:
             return text
         return next(parts_of(sentences, None, True)).spoken if sentences else text
+
+    def model_input(self, spoken: str, language: str | None = None) -> str:
+        """What the model's tokenizer is given for a spoken text. Tags stay as they are."""
+        if not self.g2p:
+            return spoken
+        pieces = re.split(f"({self._any_tag})", spoken) if self.tags else [spoken]
+        pieces[::2] = [in_ipa(piece, language or self.language) for piece in pieces[::2]]
+        return " ".join(filter(None, pieces))
+
+    @property
+    def _any_tag(self) -> str:
+        return "|".join(map(re.escape, sorted(self.tags, key=len, reverse=True)))
 
     def parts(
         self, text: str, limit: int | None, *, pack: bool = True, language: str | None = None
@@ -235,8 +250,7 @@ class FrontEnd(Config):
             return [Block(text.rstrip(), True)]
         text = ipa.INLINE.sub(lambda word: held.hold(word[0], word[0]), visible(text))
         if self.tags:
-            tags = "|".join(map(re.escape, sorted(self.tags, key=len, reverse=True)))
-            text = re.sub(tags, lambda tag: held.hold(tag[0], tag[0]), text)
+            text = re.sub(self._any_tag, lambda tag: held.hold(tag[0], tag[0]), text)
         if self.normalizer or self.lexicon:
             text = unicodedata.normalize("NFC", text)
         if self.normalizer:

@@ -315,6 +315,17 @@ def spelling(symbol: Symbol) -> str:
     return ("", *STRESS_MARKS)[symbol.stress] + symbol.name
 
 
+def in_ipa(text: str, language: str) -> str:
+    """Return a spoken text's phonemes, with its punctuation."""
+    return "".join(map(spelling, to_symbols(text, "phonemes", language))).strip(BEGIN + END)
+
+
+def ipa_tokens() -> list[str]:
+    """Return the tokens that keep IPA about as short as spelling: its letters, and its vowels with their stress."""
+    stressed = [mark + vowel for mark in STRESS_MARKS for vowel in ipa.VOWELS]
+    return [*(point for point in _PIPER if not point.isascii()), *stressed]
+
+
 @dataclass(frozen=True)
 class Alphabet:
     points: str = _PIPER + "…—"

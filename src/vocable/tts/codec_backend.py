@@ -45,6 +45,9 @@ class CodecBackend(Prompter, Backend[Any]):
     def sample_rate(self) -> int:  # type: ignore[override]
         return self.codec.sample_rate
 
+    def phonemes(self, prompt: Prompt) -> str | None:
+        return self.front_end.model_input(prompt.text, prompt.language) if self.front_end.g2p else None
+
     def scheduler(self, size: int) -> Scheduler:
         """For the server: what speaks up to `size` prompts at once, as they come and go."""
         return Scheduler(self, size)

@@ -79,12 +79,14 @@ SCRATCH_HINT = (
     "hour of recordings, and this recipe learns a few dozen phrases with preset=tiny model.base=null."
 )
 READER: Overrides = {
-    "builtin": {"frame_rate": 25},
+    "builtin": {"frame_rate": 25, "lifter": True},
+    "text": {"g2p": True},
+    "model": {"guided_attention": 1.0, "init_from_codec": True},
     "data": {"trim_silence": True, "normalize_loudness": True},
     "train": {
         "epochs": 15,
         "optimizer": "soap",
-        "lr": 3e-3,
+        "lr": 6e-3,
         "schedule": "linear",
         "warmup_fraction": 0.02,
         "betas": [0.9, 0.95],
@@ -102,6 +104,8 @@ class BuiltinCodecConfig(Config):
 
     frame_rate: Annotated[Literal[25, 50], BeforeValidator(lambda rate: int(str(rate)))] = 50
     """Frames a second of the builtin codec: 25 or 50."""
+    lifter: bool = False
+    """Spend the codes on formants more than on level and pitch, so that fewer of them carry the words."""
 
 
 class ContextDataConfig(SpeechDataConfig):

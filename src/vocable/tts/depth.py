@@ -15,6 +15,7 @@ from torch.nn import functional
 
 from vocable.engine.stage import Batch, Model, Rows
 from vocable.nn.backbone import is_stateless
+from vocable.nn.guided_attention import Guide, guide_term
 from vocable.nn.onednn import linear
 from vocable.nn.packing import Packing
 from vocable.nn.stack import restore_rotary
@@ -182,10 +183,11 @@ class DepthModel(Model):
         frame_codes: torch.Tensor,  # [F, K]: those frames, which the backbone may read with noise
         frame_labels: torch.Tensor,  # [F, K - 1]
         decoder_passes: int = 1,
+        guide: Guide | None = None,
         **inputs: torch.Tensor,  # as `embed` takes them
     ) -> dict[str, torch.Tensor]:
         """Validation scores every frame, in `decoder_passes` parts, so that it needs no more memory than training."""
-        hidden = self.run_backbone(self.embed(**inputs)[None], packing.positions, packing=packing)[0]
+        hidden = self.run_backbone(self.embed(**inputs)[None], packing.positions, packing=packing, guide=guide)[0]
         backbone_head, decoder_heads = self.heads()
         parts = zip(*(item.tensor_split(decoder_passes) for item in (frames, frame_codes, frame_labels)), strict=True)
         decoder_losses = [
@@ -195,4 +197,5 @@ class DepthModel(Model):
         return {
             "backbone_loss": self._head_loss(hidden, backbone_head, labels),
             "decoder_loss": torch.stack(decoder_losses).sum(),
+            **guide_term(guide),
         }

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import accumulate, islice
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from vocable.data.config import VALID
 from vocable.data.problems import Problem
 from vocable.data.records import DEFAULT_SPEAKER
 from vocable.errors import UserError
+from vocable.tts.token_alignment import Span
+from vocable.tts.transcripts import as_read
 
 _PARTNERS_TRIED = 32
 
@@ -43,13 +45,13 @@ class ConversationRows:
     def __init__(
         self, corpus: SpeechCorpus, lengths_of: Callable[[list[StoredTurn]], list[int]], limit: int, trim: bool
     ) -> None:
-        self.corpus = corpus
+        self.corpus, self._read = corpus, as_read(corpus)
         self.problems: list[Problem] = []
         self.split_records = 0
         self.has_context = False
         """Whether any row trains a turn that follows another."""
         table = array("i")
-        records = enumerate(corpus)
+        records = enumerate(self._read)
         while chunk := list(islice(records, 4096)):
             all_lengths = iter(lengths_of([turn for _, record in chunk for turn in record.turns]))
             for index, record in chunk:
@@ -81,7 +83,7 @@ class ConversationRows:
         speakers = dict[str, list[tuple[int, str, int]]]()
         rows = dict(zip(table[:, 0].tolist(), range(len(table)), strict=True))
         lone = (
-            (rows[n], record.turns[0]) for n, record in enumerate(self.corpus) if len(record.turns) == 1 and n in rows
+            (rows[n], record.turns[0]) for n, record in enumerate(self._read) if len(record.turns) == 1 and n in rows
         )
         while chunk := list(islice(lone, 4096)):
             lengths = self._lengths_of([replace(turn, speaker=DEFAULT_SPEAKER) for _, turn in chunk])
@@ -111,12 +113,20 @@ class ConversationRows:
     def turns(self, row: int) -> Iterator[tuple[StoredTurn, np.ndarray, bool]]:
         """Each turn of a row, with its codes and whether it is trained there."""
         index, first, start, end, _ = self._table[row].tolist()
-        turns = [(turn, n >= start) for n, turn in enumerate(self.corpus[index].turns[first:end], first)]
+        turns = [(turn, n >= start) for n, turn in enumerate(self._read[index].turns[first:end], first)]
         if (partner := int(self._partners[row])) >= 0:
-            turns.insert(0, (self.corpus[partner].turns[0], not self._unnamed[row]))
+            turns.insert(0, (self._read[partner].turns[0], not self._unnamed[row]))
         for turn, is_new in turns:
             shown = replace(turn, speaker=DEFAULT_SPEAKER) if self._unnamed[row] else turn
             yield shown, self.corpus.codes(turn), turn.target and turn.frames > 0 and is_new
+
+    def spans(self, row: int, span_of: Callable[[str, np.ndarray], Span]) -> Iterator[Span]:
+        """Of a row's trained turns. `span_of` takes a turn's text and codes, and counts back from its end."""
+        turns = list(self.turns(row))
+        ends = accumulate(self._lengths_of([turn for turn, _, _ in turns]))
+        for (turn, codes, trained), end in zip(turns, ends, strict=True):
+            if trained and turn.text:
+                yield span_of(turn.text, codes).shifted(end)
 
 
 def add_speaker_context(rows: Mapping[str, object]) -> None:

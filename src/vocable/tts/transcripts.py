@@ -1,8 +1,9 @@
 """A corpus's transcripts as the model reads them. A store keeps them as they were written."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import lru_cache, partial
 
 from vocable.corpus.language import announced_language
 from vocable.corpus.prepared import SpeechCorpus, StoredTurn
@@ -10,29 +11,38 @@ from vocable.speaking.model_text import Lengths, ModelText
 from vocable.text.front_end import FrontEnd
 from vocable.tts.config import SpeechSettings
 
-_QUOTED = re.compile('(?<=["“]).+(?=["”])', re.DOTALL)
+QUOTED = re.compile('(?<=["“]).+(?=["”])', re.DOTALL)
 
 
 def training_front_end(settings: SpeechSettings, train: SpeechCorpus, reads_phonemes: bool) -> FrontEnd:
     config = settings.text
     language = announced_language((turn for record in train for turn in record.turns), settings.data)
-    front_end = FrontEnd(
-        normalizer=config.normalizer, language=language, lexicon=dict(config.lexicon), tags=config.tags
-    )
-    return front_end.for_phonemes(reads_phonemes)
+    return config.front_end().model_copy(update={"language": language}).for_phonemes(reads_phonemes)
+
+
+def with_words(instruction: str, change: Callable[[str], str]) -> str:
+    """In an instruction, only the words in quotes change."""
+    return QUOTED.sub(lambda words: change(words[0]), instruction)
+
+
+def _reworded(corpus: SpeechCorpus, front_end: FrontEnd, change: Callable[..., str]) -> SpeechCorpus:
+    def reword(turn: StoredTurn) -> StoredTurn:
+        changed = partial(change, language=turn.language)
+        instructions = [with_words(instruction, changed) for instruction in turn.instructions]
+        return replace(turn, text=changed(turn.text), instructions=instructions)
+
+    return corpus.reworded(front_end, reword)
 
 
 def as_spoken(corpus: SpeechCorpus, front_end: FrontEnd) -> SpeechCorpus:
-    """Reword each turn as the model reads it. In an instruction, only the words in quotes change."""
+    """With normalised text, which is what speech is scored against."""
+    return _reworded(corpus, front_end, front_end.transcript)
 
-    def reword(turn: StoredTurn) -> StoredTurn:
-        def spoken(text: str) -> str:
-            return front_end.transcript(text, turn.language)
 
-        instructions = [_QUOTED.sub(lambda words: spoken(words[0]), text) for text in turn.instructions]
-        return replace(turn, text=spoken(turn.text), instructions=instructions)
-
-    return corpus.reworded(front_end, reword)
+def as_read(corpus: SpeechCorpus) -> SpeechCorpus:
+    """A corpus of `as_spoken`, with the text that the tokenizer is given."""
+    front_end = corpus.front_end
+    return _reworded(corpus, front_end, lru_cache(8)(front_end.model_input)) if front_end.g2p else corpus
 
 
 def trained_text(corpora: Iterable[SpeechCorpus]) -> ModelText:

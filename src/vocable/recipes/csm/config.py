@@ -7,6 +7,7 @@ from pydantic import Field
 from vocable.config import Config, MayChangeOnResume, Overrides, merge
 from vocable.nn.config import LoraConfig
 from vocable.nn.stack import StackConfig
+from vocable.speaking.model_text import TokenTextConfig
 from vocable.tts.config import READER, ContextDataConfig, SpeakConfig, SpeechSettings
 
 _LLAMA3_ROPE: dict[str, int | float | str] = {
@@ -46,6 +47,10 @@ class ModelConfig(Config):
     """The share of a sequence's frames that train the depth decoder, drawn anew on each visit."""
     history_noise: float = Field(0.0, ge=0, le=1)
     """In training, up to this share of the codes that the backbone reads are random, so that it heeds the text."""
+    guided_attention: float = Field(0.0, ge=0)
+    """The weight of a loss that points attention along the text. From scratch, the model then reads much sooner."""
+    init_from_codec: bool = False
+    """From scratch: start the codes' embeddings and heads from the builtin codec's vectors, and not at random."""
 
 
 class CsmSpeakConfig(SpeakConfig):
@@ -55,6 +60,7 @@ class CsmSpeakConfig(SpeakConfig):
 
 class CsmSettings(SpeechSettings):
     data: ContextDataConfig = ContextDataConfig()
+    text: TokenTextConfig = TokenTextConfig()
     model: ModelConfig = ModelConfig()
     lora: LoraConfig = LoraConfig()
     generate: Annotated[CsmSpeakConfig, MayChangeOnResume] = CsmSpeakConfig()
@@ -80,10 +86,10 @@ PRESETS: dict[str, Overrides] = {
         READER,
         {
             "model": {
-                "backbone": {"layers": 4, "width": 128, "heads": 4, "ffn": 384},
+                "backbone": {"layers": 6, "width": 128, "heads": 4, "ffn": 256},
                 "decoder": {"layers": 1, "width": 96, "heads": 2, "ffn": 192},
                 "decoder_fraction": 0.25,
-                "history_noise": 0.3,
+                "history_noise": 0.15,
             },
             "generate": {"temperature": 0.6, "top_k": 20},
         },

@@ -106,8 +106,9 @@ class CsmBackend(FrameBackend):
             context.insert(0, description.references[speaker])
         speakers = with_speakers(description.layout.speakers, [speaker, *(turn.speaker for turn in context)])
         layout = replace(description.layout, speakers=speakers)
-        line = layout.turn(speaker, prompt.text)
-        turns = [layout.turn(turn.speaker, turn.text or None, turn.codes) for turn in context]
+        read = self.front_end.model_input
+        line = layout.turn(speaker, read(prompt.text, prompt.language))
+        turns = [layout.turn(turn.speaker, read(turn.text) or None, turn.codes) for turn in context]
         lengths, positions = [len(turn.text) for turn in turns], description.architecture.max_positions
         dropped, limit = self.fit_context(prompt, config, lengths, len(line.text), positions)
         return join([*turns[dropped:], line]), limit

@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 from vocable.errors import UserError
 from vocable.nn.tokenizer import BEGIN_OF_TEXT, END_OF_TEXT
 from vocable.tts.depth import Positions
+from vocable.tts.token_alignment import Span
 
 _MARKERS = ((BEGIN_OF_TEXT, END_OF_TEXT), ("<|im_start|>", "<|im_end|>"))
 """Llama 3's, which Sesame uses, and SmolLM2's, which Marvis uses."""
@@ -64,6 +65,12 @@ class Layout:
             (0 if text is None else len(tokens) + 2) + frames + bool(frames)
             for tokens, (_, text, frames) in zip(encodings, turns, strict=True)
         ]
+
+    def span(self, text: str, codes: np.ndarray) -> Span:
+        """With positions counted back from the end of the turn."""
+        tokens = self.tokenizer.encode(text, add_special_tokens=False).ids
+        tokens.append(self.tokenizer.token_to_id(text_markers(self.tokenizer)[1]))
+        return Span(tokens, codes, -len(codes) - 1 - len(tokens), range(-len(codes) - 2, -1))
 
     def turn(self, speaker: str, text: str | None, codes: np.ndarray | None = None, target: bool = False) -> Positions:
         """Without `codes`, only the text: a prompt, or a turn that has no audio."""

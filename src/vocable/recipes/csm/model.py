@@ -5,6 +5,7 @@ from torch import nn
 
 from vocable.nn.stack import build_stack
 from vocable.recipes.csm.config import Architecture
+from vocable.tts.code_embeddings import TEXT_STD, CodeEmbeddings
 from vocable.tts.depth import DepthModel
 
 _INIT_STD = 0.02
@@ -25,6 +26,18 @@ class CsmModel(DepthModel):
         for layer in (self.text_embeddings, self.audio_embeddings, self.projection, self.codebook0_head):
             nn.init.normal_(layer.weight, std=_INIT_STD)
         nn.init.normal_(self.audio_head, std=_INIT_STD)
+
+    @torch.no_grad()
+    def init_from(self, codes: CodeEmbeddings) -> "CsmModel":
+        """Each codebook's first id is the end."""
+        shapes = self.architecture
+        self.text_embeddings.weight.normal_(std=TEXT_STD)
+        tables = self.audio_embeddings.weight.unflatten(0, (shapes.codebooks, -1))
+        tables[0, 0].normal_(std=TEXT_STD)
+        tables[:, 1:] += codes.inputs(shapes.backbone.width)
+        self.codebook0_head.weight[1:] += codes.heads(shapes.backbone.width)[0]
+        self.audio_head[:, :, 1:] += codes.heads(shapes.decoder.width)[1:].transpose(1, 2)
+        return self
 
     def heads(self) -> tuple[torch.Tensor, torch.Tensor]:
         return self.codebook0_head.weight.T, self.audio_head

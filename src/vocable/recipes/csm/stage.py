@@ -1,7 +1,8 @@
 """CSM as the engine sees it, put together from `model.base` or from scratch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,13 @@ from vocable.recipes.csm.model import CsmModel
 from vocable.recipes.csm.references import replace_references
 from vocable.recipes.csm.saved_model import ModelFolder, ModelMetadata, fetch_tokenizer, write_folder
 from vocable.speech.codecs.base import Codec
+from vocable.tts.code_embeddings import CodeEmbeddings
 from vocable.tts.corpora import Corpora
 from vocable.tts.depth import collate
 from vocable.tts.rows import add_speaker_context, note_splits
 from vocable.tts.samples import Samples
 from vocable.tts.stage import SpeechStage, check_rows
+from vocable.tts.token_alignment import Span
 
 _MIMI_SPARE_IDS = 3
 """Published models have 2051 ids for Mimi's 2048 codes, and so do ours, to share their shapes."""
@@ -75,7 +78,11 @@ class CsmStage(SpeechStage):
     def collate(self, rows: Rows) -> Batch:
         shapes = self._description.architecture
         source = self.rows[rows.source.name]
-        return collate(source, rows, self._fraction, self._noise, shapes.audio_vocab_size, shapes.max_positions)
+        batch = collate(source, rows, self._fraction, self._noise, shapes.audio_vocab_size, shapes.max_positions)
+        return self.with_guide(batch, (self.spans(source, index) for index in rows.indices))
+
+    def spans(self, source: CsmRows, row: int) -> Iterable[Span]:
+        return source.spans(row, self._description.layout.span)
 
     def backend(self, model: Any, device: torch.device) -> CsmBackend:
         return CsmBackend(model, self._description, self._codec, device)
@@ -94,7 +101,7 @@ def _from_scratch(settings: CsmSettings, codec: Codec) -> ModelMetadata:
     if codec.codebooks < 2:
         raise UserError("CSM needs at least 2 codebooks: one for the backbone and the rest for the depth decoder.")
     tokenizer = fetch_tokenizer(config.tokenizer) if config.tokenizer else byte_tokenizer()
-    tokenizer.add_tokens([] if config.tokenizer else list(settings.text.tags))
+    tokenizer.add_tokens([] if config.tokenizer else settings.text.added_tokens())
     offset, spare = (0, _MIMI_SPARE_IDS) if codec.name == "mimi" else (1, 1)
     architecture = Architecture(
         backbone=config.backbone,
@@ -105,6 +112,10 @@ def _from_scratch(settings: CsmSettings, codec: Codec) -> ModelMetadata:
         max_positions=config.max_positions,
     )
     return ModelMetadata(architecture, Layout(tokenizer, {}, codec.codebooks, offset), knows_context=False)
+
+
+def _from_codec(shapes: Architecture, codes: CodeEmbeddings) -> CsmModel:
+    return CsmModel(shapes).init_from(codes)
 
 
 def build_stage(settings: CsmSettings, corpora: Corpora, base: ModelFolder | None) -> CsmStage:
@@ -129,7 +140,10 @@ def build_stage(settings: CsmSettings, corpora: Corpora, base: ModelFolder | Non
         generate=settings.generate,
         lora=settings.lora,
     )
-    return CsmStage(
+    first_weights = base.load_model if base else None
+    if base is None and settings.model.init_from_codec:
+        first_weights = partial(_from_codec, shapes, CodeEmbeddings(codec))
+    stage = CsmStage(
         description,
         codec,
         train,
@@ -139,5 +153,7 @@ def build_stage(settings: CsmSettings, corpora: Corpora, base: ModelFolder | Non
         history_noise=settings.model.history_noise,
         speaker_context=settings.data.speaker_context,
         samples=Samples(settings),
-        load_base=base.load_model if base else None,
+        load_base=first_weights,
     )
+    stage.guide_attention(settings.model.guided_attention, codec.codebook_size)
+    return stage

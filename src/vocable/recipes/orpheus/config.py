@@ -7,6 +7,7 @@ from pydantic import Field
 from vocable.config import Config, MayChangeOnResume, Overrides, merge
 from vocable.nn.config import LoraConfig
 from vocable.nn.stack import StackConfig
+from vocable.speaking.model_text import TokenTextConfig
 from vocable.tts.config import READER, ContextDataConfig, SpeakConfig, SpeechSettings
 
 Dedupe = Literal["frame", "first_code"]
@@ -28,6 +29,10 @@ class ModelConfig(Config):
     """From scratch: the longest sequence."""
     history_noise: float = Field(0.0, ge=0, le=1)
     """In training, up to this share of the codes that the model reads are random, so that it heeds the text."""
+    guided_attention: float = Field(0.0, ge=0)
+    """The weight of a loss that points attention along the text. From scratch, the model then reads much sooner."""
+    init_from_codec: bool = False
+    """From scratch: start the codes' embeddings and heads from the builtin codec's vectors, and not at random."""
 
 
 class LossConfig(Config):
@@ -49,6 +54,7 @@ class OrpheusSpeakConfig(SpeakConfig):
 
 class OrpheusSettings(SpeechSettings):
     data: OrpheusDataConfig = OrpheusDataConfig()
+    text: TokenTextConfig = TokenTextConfig()
     model: ModelConfig = ModelConfig()
     loss: LossConfig = LossConfig()
     lora: LoraConfig = LoraConfig()
@@ -71,9 +77,10 @@ PRESETS: dict[str, Overrides] = {
     "reader": merge(
         READER,
         {
+            "codebooks": 3,
             "model": {
-                "backbone": {"layers": 4, "width": 128, "heads": 4, "ffn": 384},
-                "history_noise": 0.3,
+                "backbone": {"layers": 6, "width": 128, "heads": 4, "ffn": 256},
+                "history_noise": 0.15,
             },
             "generate": {"top_k": 20, "top_p": 1.0, "repetition_penalty": 1.0},
         },

@@ -176,8 +176,9 @@ class OrpheusBackend(FrameBackend):
     def model_input(self, prompt: Prompt, config: OrpheusSpeakConfig) -> tuple[list[int], FrameLimit]:
         layout = self.description.layout
         speaker = prompt.context[-1].speaker if prompt.speaker is None and prompt.context else prompt.speaker
-        line = layout.prompt(speaker, prompt.text)
-        examples = [layout.turn(turn.speaker, turn.text, turn.codes).tolist() for turn in prompt.context]
+        read = self.front_end.model_input
+        line = layout.prompt(speaker, read(prompt.text, prompt.language))
+        examples = [layout.turn(turn.speaker, read(turn.text), turn.codes).tolist() for turn in prompt.context]
         lengths, slots = list(map(len, examples)), layout.vocabulary.codebooks
         dropped, limit = self.fit_context(prompt, config, lengths, len(line), self._positions, slots)
         return [token for part in (*examples[dropped:], line) for token in part], limit

@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 
 from vocable.data.records import DEFAULT_SPEAKER
 from vocable.recipes.orpheus.config import Dedupe
+from vocable.tts.token_alignment import Span
 
 
 class Marker(IntEnum):
@@ -117,6 +118,13 @@ class Layout:
 
     def turn_length(self, speaker: str, text: str, frames: int) -> int:
         return len(self._request(text, speaker)) + (frames * self.vocabulary.codebooks + 4 if frames else 0)
+
+    def span(self, text: str, codes: np.ndarray) -> Span:
+        """With positions counted back from the end of the turn."""
+        tokens = [*self.tokenizer.encode(text, add_special_tokens=False).ids, self.end_of_text]
+        codes = self.kept_frames(codes)
+        start_of_speech = -3 - codes.size
+        return Span(tokens, codes, start_of_speech - 2 - len(tokens), range(start_of_speech, -2))
 
     def exchange(self, question: str, answer: str) -> np.ndarray:
         """A turn that is answered in text."""

@@ -13,6 +13,7 @@ from vocable.errors import UserError
 from vocable.nn.attention import register_attention
 from vocable.nn.backbone import head_of, hidden_states, is_stateless, layers_of, projections_of
 from vocable.nn.config import LoraConfig
+from vocable.nn.guided_attention import Guide, guide_term
 from vocable.nn.lora import add_lora
 from vocable.nn.losses import Head, chunked_cross_entropy, score_chunk
 from vocable.nn.packing import Packing
@@ -83,8 +84,9 @@ class OrpheusModel(Model):
         weights: torch.Tensor,  # [N]
         is_audio: torch.Tensor,  # [N]
         packing: Packing | None = None,
+        guide: Guide | None = None,
     ) -> dict[str, torch.Tensor]:
-        options = {} if packing is None else {"position_ids": packing.positions, "packing": packing}
+        options = {} if packing is None else {"position_ids": packing.positions, "packing": packing, "guide": guide}
         hidden = hidden_states(self.lm, ids, **options).flatten(0, 1).index_select(0, positions)
         total, losses = chunked_cross_entropy(hidden, self.head(), labels, weights, score=self._score)
-        return {"token_loss": total, "audio_loss": (losses * is_audio).sum()}
+        return {"token_loss": total, "audio_loss": (losses * is_audio).sum(), **guide_term(guide)}

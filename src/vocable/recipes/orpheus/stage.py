@@ -1,8 +1,9 @@
 """Orpheus as the engine sees it, put together from a model that speaks, any language model, or from scratch."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +29,11 @@ from vocable.recipes.orpheus.saved_model import ModelFolder, ModelMetadata, writ
 from vocable.recipes.orpheus.sources import Corpus, Sources
 from vocable.recipes.orpheus.text import TextTokenizer
 from vocable.speech.codecs.base import Codec
+from vocable.tts.code_embeddings import TEXT_STD, CodeEmbeddings
 from vocable.tts.rows import add_speaker_context, note_splits
 from vocable.tts.samples import Samples
 from vocable.tts.stage import SpeechStage, check_rows
+from vocable.tts.token_alignment import Span
 
 
 class OrpheusStage(SpeechStage):
@@ -76,12 +79,13 @@ class OrpheusStage(SpeechStage):
         return OrpheusModel(lm, self._description.vocabulary.text_tokens, not self.padded, self._description.lora)
 
     def collate(self, rows: Rows) -> Batch:
-        made, vocabulary = [self.rows[rows.source.name][index] for index in rows.indices], self._description.vocabulary
+        source, vocabulary = self.rows[rows.source.name], self._description.vocabulary
+        made = [source[index] for index in rows.indices]
         noisy_ids = None
         if self._noise and rows.training:
             pairs = zip(made, map(rows.random, rows.indices), strict=True)
             noisy_ids = [with_history_noise(row.ids, vocabulary, self._noise, random) for row, random in pairs]
-        return collate(
+        batch = collate(
             made,
             vocabulary,
             self._description.loss.codebook_weights,
@@ -90,6 +94,10 @@ class OrpheusStage(SpeechStage):
             size=rows.size,
             max_length=self._limit,
         )
+        return self.with_guide(batch, (self.spans(source, index) for index in rows.indices))
+
+    def spans(self, source: SpeechRows | TokenRows, row: int) -> Iterable[Span]:
+        return source.spans(row, self._description.layout.span) if isinstance(source, SpeechRows) else ()
 
     def backend(self, model: Any, device: torch.device) -> OrpheusBackend:
         return OrpheusBackend(model, self._description, self._codec, device)
@@ -109,7 +117,7 @@ def tokenizer_of(settings: OrpheusSettings, base: ModelFolder | None) -> TextTok
     if settings.model.tokenizer:
         return TextTokenizer.read(settings.model.tokenizer)
     with_tags = TextTokenizer.of_bytes().original
-    with_tags.add_tokens(list(settings.text.tags))
+    with_tags.add_tokens(settings.text.added_tokens())
     return TextTokenizer.of(with_tags)
 
 
@@ -162,6 +170,16 @@ class _Base:
         return lm
 
 
+@torch.no_grad()
+def _from_codec(config: Any, vocabulary: Vocabulary, codes: CodeEmbeddings) -> Any:
+    lm, audio = random_lm(config), slice(vocabulary.audio.start, vocabulary.audio.stop)
+    embeddings = lm.get_input_embeddings().weight
+    embeddings[: audio.start].normal_(std=TEXT_STD)
+    embeddings[audio] += codes.inputs(config.hidden_size).flatten(0, 1)
+    lm.get_output_embeddings().weight[audio] += codes.heads(config.hidden_size).flatten(0, 1)
+    return lm
+
+
 def build_stage(settings: OrpheusSettings, sources: Sources, base: ModelFolder | None, ranks: Ranks) -> OrpheusStage:
     codec, weights = sources.codec, settings.loss.codebook_weights
     if weights is not None and len(weights) != codec.codebooks:
@@ -187,9 +205,14 @@ def build_stage(settings: OrpheusSettings, sources: Sources, base: ModelFolder |
     description = replace(description, speakers=speakers, knows_context=knows_context)
     network = _Base(base, description.vocabulary.text_tokens, config.vocab_size) if base else None
     fault = ranks.first(network.packing_fault) if network else None
+    if fault and settings.model.guided_attention:
+        raise UserError(f"This {config.model_type} model's attention cannot be guided. Set model.guided_attention=0.")
     if fault:
         note(f"This {config.model_type} model trains in padded batches of similar lengths, which is slower: {fault}.")
-    return OrpheusStage(
+    first_weights = network.load if network else None
+    if base is None and settings.model.init_from_codec:
+        first_weights = partial(_from_codec, config, description.vocabulary, CodeEmbeddings(codec))
+    stage = OrpheusStage(
         description,
         codec,
         config,
@@ -200,5 +223,7 @@ def build_stage(settings: OrpheusSettings, sources: Sources, base: ModelFolder |
         history_noise=settings.model.history_noise,
         speaker_context=settings.data.speaker_context,
         samples=Samples(settings),
-        load_base=network.load if network else None,
+        load_base=first_weights,
     )
+    stage.guide_attention(settings.model.guided_attention, codec.codebook_size)
+    return stage

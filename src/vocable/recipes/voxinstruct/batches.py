@@ -1,7 +1,7 @@
 """From utterances to packed batches: dropping conditions, choosing masks, and placing the text prefix."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from vocable.nn.packing import Packing
 from vocable.recipes.voxinstruct.config import Architecture, DropConfig, MaskConfig
 from vocable.recipes.voxinstruct.layout import ACOUSTIC, HIDDEN, SEMANTIC, TEXT, Layout, quoted
 from vocable.recipes.voxinstruct.utterances import Utterance
+from vocable.tts.token_alignment import Span
 
 NO_DROPS = DropConfig(**dict.fromkeys(DropConfig.model_fields, 0.0))
 ACCURACIES = ("top1_accuracy", "top10_accuracy")
@@ -33,28 +34,44 @@ class Row:
     scored: np.ndarray = field(default_factory=_nothing)
     labels: np.ndarray = field(default_factory=_nothing)
     codebook: int = 1
+    made_from: tuple[Utterance, str] | None = None
+    """In training, the utterance and the instruction that was drawn for it."""
+
+    def spans(self, layout: Layout) -> Iterator[Span]:
+        """Its words go with the units or, if the model has none, with the first codebook."""
+        assert self.made_from is not None
+        item, instruction = self.made_from
+        ids, words = layout.vocabulary, layout.words(instruction)
+        first, end = (2, item.first_frame - 1) if layout.shapes.units else (item.first_frame, len(item.tokens) - 1)
+        codes = item.tokens[first:end, :1] - (ids.first_unit if layout.shapes.units else ids.first_code)
+        if words and len(codes):
+            prefix = layout.shapes.text_slots or len(self.text)
+            yield Span(self.text[words.start : words.stop], codes, words.start, range(prefix + first - 1, prefix + end))
 
 
 def _text(
     item: Utterance, layout: Layout, drop_description: float, drop_text: float, random: np.random.Generator
-) -> list[int]:
+) -> tuple[str, list[int]]:
+    """An instruction and its tokens."""
     choices = quoted(item.transcript) if random.random() < drop_description else item.instructions
     instruction = choices[int(random.integers(len(choices)))]
-    return [] if random.random() < drop_text else layout.text_tokens([instruction])[0]
+    return ("", []) if random.random() < drop_text else (instruction, layout.text_tokens([instruction])[0])
 
 
 def ar_row(item: Utterance, layout: Layout, drop: DropConfig, random: np.random.Generator) -> Row:
     """Every token after the first is a target, whether or not its input is blanked."""
-    text = _text(item, layout, drop.description, drop.ar_text, random)
+    instruction, text = _text(item, layout, drop.description, drop.ar_text, random)
     tokens = item.tokens[:-1, :1].copy()
     if random.random() < drop.units and layout.shapes.units:
         tokens[: item.first_frame] = HIDDEN
-    return Row(text, tokens, item.first_frame, np.arange(len(tokens)), item.tokens[1:, 0])
+    return Row(
+        text, tokens, item.first_frame, np.arange(len(tokens)), item.tokens[1:, 0], made_from=(item, instruction)
+    )
 
 
 def nar_row(item: Utterance, layout: Layout, drop: DropConfig, mask: MaskConfig, random: np.random.Generator) -> Row:
     """A prompt of whole frames; after it, the codebooks below the target, and the target's unscored codes."""
-    text = _text(item, layout, drop.description, drop.nar_text, random)
+    instruction, text = _text(item, layout, drop.description, drop.nar_text, random)
     codebook = int(random.integers(1, layout.shapes.codebooks))
     prompt = int(random.random() * (len(item.tokens) - item.first_frame))
     start = item.first_frame + (0 if random.random() < drop.prompt else prompt)
@@ -65,7 +82,7 @@ def nar_row(item: Utterance, layout: Layout, drop: DropConfig, mask: MaskConfig,
     tokens[start:, codebook + mask.show_unscored :] = HIDDEN
     tokens[scored, codebook] = HIDDEN
     labels = item.tokens[scored, codebook] - layout.vocabulary.first_code
-    return Row(text, tokens, item.first_frame, scored, labels, codebook)
+    return Row(text, tokens, item.first_frame, scored, labels, codebook, (item, instruction))
 
 
 def arrange(rows: Sequence[Row], shapes: Architecture, size: int | None = None) -> tuple[dict[str, Any], np.ndarray]:

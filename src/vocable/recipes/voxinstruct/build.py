@@ -85,7 +85,9 @@ class Builder:
         joined = tuple(readable(path, f"part-{number}") for number, path in enumerate(data.more, 2))
         data = data.model_copy(update={**paths, "more": joined})
         settings = self._settings.model_copy(update={"data": data})
-        corpora = prepare_corpora(settings, lambda: self.codec_choice, stores, self._ranks, mixed=True)
+        corpora = prepare_corpora(
+            settings, lambda: self.codec_choice, stores, self._ranks, True, None, settings.text.g2p
+        )
         parts = sorted(corpora.parts.items(), key=lambda part: not is_store(part[0]))  # A store brings its units.
         units = self._units(*parts[0])
         if units is None:
@@ -104,7 +106,7 @@ class Builder:
             raise UserError("VoxInstruct needs at least 2 codebooks: one for the ar stage and the rest for nar.")
         encoder, tokenizer = describe_encoder(settings.text_encoder)
         if settings.text_encoder.base is None:
-            encoder["vocab_size"] += tokenizer.add_tokens(list(settings.text.tags))
+            encoder["vocab_size"] += tokenizer.add_tokens(settings.text.added_tokens())
         shapes = Architecture(
             stack=settings.model.stack,
             text_encoder=encoder,

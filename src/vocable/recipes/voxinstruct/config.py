@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 from vocable.config import Config, MayChangeOnResume, Overrides, merge
 from vocable.nn.config import LoraConfig
 from vocable.nn.stack import StackConfig
+from vocable.speaking.model_text import TokenTextConfig
 from vocable.tts.config import READER, SpeakConfig, SpeechSettings
 
 STAGES = ("ar", "nar")
@@ -53,6 +54,10 @@ class ModelConfig(Config):
     """Give every instruction `max_text_tokens` positions, as upstream does. That is slower, and an export needs it."""
     attention_dropout: float = Field(0.0, ge=0, lt=1)
     """Dropout on attention weights. Upstream has 0.1, but the fast packed kernel has no dropout."""
+    guided_attention: float = Field(0.0, ge=0)
+    """The weight of a loss that points attention along the text. From scratch, the model then reads much sooner."""
+    init_from_codec: bool = False
+    """From scratch: start the codes' embeddings and heads from the builtin codec's vectors, and not at random."""
 
 
 class TextEncoderConfig(Config):
@@ -120,6 +125,7 @@ class InstructSpeakConfig(SpeakConfig):
 class VoxInstructSettings(SpeechSettings):
     stage: Literal["ar", "nar"] | None = None
     """Train only this one. The other is carried over from `model.base`, if that has it."""
+    text: TokenTextConfig = TokenTextConfig()
     model: ModelConfig = ModelConfig()
     text_encoder: TextEncoderConfig = TextEncoderConfig()
     lora: LoraConfig = LoraConfig()
@@ -163,7 +169,7 @@ PRESETS: dict[str, Overrides] = {
     "reader": merge(
         READER,
         {
-            "model": {"stack": {"layers": 4, "width": 128, "heads": 4, "ffn": 384}},
+            "model": {"stack": {"layers": 6, "width": 128, "heads": 4, "ffn": 256}},
             "text_encoder": {"base": None, "layers": 1, "width": 96},
             "units": {"base": None, "count": 100},
             "generate": {"text_on_codes": 2.0, "nar_passes": 4},

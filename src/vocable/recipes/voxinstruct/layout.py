@@ -15,6 +15,7 @@ from vocable.corpus.prepared import StoredTurn
 from vocable.data.records import DEFAULT_SPEAKER
 from vocable.recipes.voxinstruct.config import Architecture
 
+WORDS = re.compile('["“](.*)["”]', re.DOTALL)
 HIDDEN = 0
 """The token of a position that is masked, blanked or filled by text. Its embedding is zero."""
 TEXT, SEMANTIC, ACOUSTIC = range(3)
@@ -47,6 +48,10 @@ def language_code(name: str | None) -> str:
     return re.split("[-_.]", unicodedata.normalize("NFKC", name or "").strip().lower())[0] or "en"
 
 
+def _uncased(instruction: str) -> str:
+    return unicodedata.normalize("NFC", instruction).strip().capitalize()
+
+
 def says(speaker: str, text: str) -> str:
     return f'{speaker} says: "{text}"'
 
@@ -76,8 +81,16 @@ class Layout:
 
     def text_tokens(self, instructions: Sequence[str]) -> list[list[int]]:
         """All but the first letter is lower-cased, as published weights expect, so case never changes the speech."""
-        texts = [unicodedata.normalize("NFC", text).strip().capitalize() for text in instructions]
-        return [encoding.ids for encoding in self.tokenizer.encode_batch_fast(texts)]
+        return [encoding.ids for encoding in self.tokenizer.encode_batch_fast(list(map(_uncased, instructions)))]
+
+    def words(self, instruction: str) -> range:
+        """Which of an instruction's tokens are the words in quotes, and the closing quote."""
+        text = _uncased(instruction)
+        if (words := WORDS.search(text)) is None:
+            return range(0)
+        offsets = self.tokenizer.encode(text).offsets
+        inside = [number for number, (start, end) in enumerate(offsets) if end > words.start(1) and start < words.end()]
+        return range(inside[0], inside[-1] + 1) if inside else range(0)
 
     def language_token(self, language: str | None) -> int | None:
         """None for a language that the model does not have."""

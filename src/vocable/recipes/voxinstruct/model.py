@@ -3,6 +3,7 @@
 Shapes: S positions in a pack, R instructions of up to L tokens, T scored positions, K codebooks.
 """
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,11 +12,13 @@ from torch import nn
 from torch.nn import functional
 
 from vocable.engine.stage import Model
+from vocable.nn.guided_attention import Guide, guide_term
 from vocable.nn.packing import Packing
 from vocable.nn.stack import build_stack
 from vocable.recipes.voxinstruct.config import Architecture
 from vocable.recipes.voxinstruct.layout import HIDDEN, TEXT, Vocabulary
 from vocable.recipes.voxinstruct.text_encoder import build_encoder
+from vocable.tts.code_embeddings import TEXT_STD, CodeEmbeddings
 
 _INIT_STD = 0.02
 
@@ -47,6 +50,19 @@ class InstructedModel(Model):
         for layer in self.stack.layers:
             layer.self_attn.attention_dropout = attention_dropout
 
+    @torch.no_grad()
+    def init_from(self, codes: CodeEmbeddings) -> None:
+        ids, width = self.vocabulary, self.shapes.stack.width
+        tables = self.tokens.weight.unflatten(0, (-1, ids.size))
+        tables[0, HIDDEN + 1 :].normal_(std=TEXT_STD)
+        tables[:, ids.first_code : ids.begin] = codes.inputs(width)[: len(tables)]
+        self.text_projection.weight.normal_(std=TEXT_STD * self.text_projection.in_features**-0.5)
+        self._init_heads(codes.heads(width))
+
+    @abstractmethod
+    def _init_heads(self, heads: torch.Tensor) -> None:
+        """Add `heads` [K, codes, width] to those of the codebooks that the model predicts."""
+
     def blocks(self) -> Sequence[nn.Module]:
         """The text encoder's layers are left out: their shapes differ in every batch."""
         return list(self.stack.layers)
@@ -76,6 +92,9 @@ class ArModel(InstructedModel):
         self.head = nn.Linear(shapes.stack.width, self.vocabulary.size, bias=False)
         nn.init.normal_(self.head.weight, std=_INIT_STD)
 
+    def _init_heads(self, heads: torch.Tensor) -> None:
+        self.head.weight[self.vocabulary.first_code : self.vocabulary.begin] += heads[0]
+
     def embed(
         self, tokens: torch.Tensor, segments: torch.Tensor, text: torch.Tensor, text_positions: torch.Tensor
     ) -> torch.Tensor:
@@ -91,14 +110,15 @@ class ArModel(InstructedModel):
         text_positions: torch.Tensor,
         packing: Packing,
         scored: torch.Tensor,  # [T]: positions that predict the token after them
+        guide: Guide | None = None,
     ) -> torch.Tensor:
         embeddings = self.embed(
             tokens, segments, self.encode_text(text, text_mask, len(text_positions)), text_positions
         )
-        return self.head(self.run(embeddings[None], packing.positions, packing=packing)[0, scored])
+        return self.head(self.run(embeddings[None], packing.positions, packing=packing, guide=guide)[0, scored])
 
     def forward(self, labels: torch.Tensor, **inputs: Any) -> dict[str, torch.Tensor]:
-        return _scores(self.logits(**inputs), labels)
+        return _scores(self.logits(**inputs), labels) | guide_term(inputs.get("guide"))
 
 
 class NarModel(InstructedModel):
@@ -112,6 +132,10 @@ class NarModel(InstructedModel):
         nn.init.normal_(self.targets.weight, std=_INIT_STD)
         nn.init.normal_(self.heads, std=_INIT_STD)
 
+    def _init_heads(self, heads: torch.Tensor) -> None:
+        self.heads[:, : heads.shape[1]] += heads[1:]
+        self.targets.weight.normal_(std=TEXT_STD / 2)
+
     def states(
         self,
         tokens: torch.Tensor,  # [S, K]
@@ -120,13 +144,14 @@ class NarModel(InstructedModel):
         text: torch.Tensor,  # encoded
         text_positions: torch.Tensor,
         packing: Packing,
+        guide: Guide | None = None,
     ) -> torch.Tensor:
         """[S, width]. Training and decoding both come through here, so attention is never causal."""
         offsets = torch.arange(tokens.shape[1], device=tokens.device) * self.vocabulary.size
         rows = torch.where(tokens == HIDDEN, HIDDEN, tokens + offsets)
         embeddings = self.tokens(rows).sum(1) + self.targets(codebooks - 1) * (segments != TEXT)[:, None]
         embeddings = self._with_text(embeddings, segments, text, text_positions)
-        return self.run(embeddings[None], packing.positions, packing=packing, bidirectional=True)[0]
+        return self.run(embeddings[None], packing.positions, packing=packing, bidirectional=True, guide=guide)[0]
 
     def logits(
         self,
@@ -141,7 +166,8 @@ class NarModel(InstructedModel):
         return torch.cat([part @ head.T for part, head in parts])
 
     def forward(self, labels: torch.Tensor, mask_ratios: torch.Tensor, **inputs: Any) -> dict[str, torch.Tensor]:
-        return {**_scores(self.logits(**inputs), labels), "mask_ratio": mask_ratios.sum()}
+        scores = _scores(self.logits(**inputs), labels)
+        return {**scores, "mask_ratio": mask_ratios.sum(), **guide_term(inputs.get("guide"))}
 
 
 MODELS: dict[str, type[ArModel] | type[NarModel]] = {"ar": ArModel, "nar": NarModel}

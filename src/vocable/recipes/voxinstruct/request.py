@@ -1,21 +1,18 @@
 """Requests whose words stand in quotes in an instruction, and the `Voice` that takes them. It needs no torch."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from vocable.data.records import speaker_name
 from vocable.errors import UserError
-from vocable.recipes.voxinstruct.layout import quoted, says
+from vocable.recipes.voxinstruct.layout import WORDS, quoted, says
 from vocable.speaking.backend import Supports
 from vocable.speaking.model_text import Wording
 from vocable.speaking.request import Line, SpeechRequest, choose_speaker
 from vocable.speaking.results import Speech, Speeches
 from vocable.speaking.streaming import SpeechStream
 from vocable.speaking.voice import AnyPath, Recording, Voice
-
-WORDS = re.compile('["“](.*)["”]', re.DOTALL)
 
 
 def names_a_speaker(instruction: str, speakers: Collection[str]) -> bool:

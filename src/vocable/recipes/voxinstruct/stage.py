@@ -1,10 +1,11 @@
 """The two stages as the engine sees them."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from vocable.console import warn
@@ -23,8 +24,10 @@ from vocable.recipes.voxinstruct.model import MODELS, InstructedModel
 from vocable.recipes.voxinstruct.saved_model import ModelMetadata, SavedModel, write_folder
 from vocable.recipes.voxinstruct.text_encoder import ADAPTED_LAYERS, fold_adapters, pretrained_encoder_weights
 from vocable.recipes.voxinstruct.utterances import Utterances
+from vocable.tts.code_embeddings import CodeEmbeddings
 from vocable.tts.samples import MAXIMIZED, Attempt, Samples
 from vocable.tts.stage import SpeechStage, check_rows
+from vocable.tts.token_alignment import Span
 
 
 def usable_utterances(corpora: Mapping[str, SpeechCorpus], layout: Layout, config: DataConfig) -> dict[str, Utterances]:
@@ -46,6 +49,8 @@ class InstructedStage(SpeechStage):
     ) -> None:
         super().__init__(utterances, settings.data, samples)
         self._description, self._layout, self._settings, self._base = description, description.layout, settings, base
+        shapes = self._layout.shapes
+        self.guide_attention(settings.model.guided_attention, shapes.units or shapes.codebook_size)
         if self.name == "nar":
             self.scores = self.samples.listening_scores
 
@@ -56,6 +61,8 @@ class InstructedStage(SpeechStage):
             model = self._base.load_stage(self.name, dropout)
         else:
             model = MODELS[self.name](shapes, dropout)
+            if weights and self._settings.model.init_from_codec:
+                model.init_from(CodeEmbeddings(self._description.codec))
             if weights and source:
                 tensors = pretrained_encoder_weights(source, shapes.text_encoder)
                 assign_weights(model.text_encoder, tensors, Path(source))
@@ -63,6 +70,9 @@ class InstructedStage(SpeechStage):
             model.text_encoder.requires_grad_(False)
             add_lora(model.text_encoder, self._settings.lora, ADAPTED_LAYERS, others=("k", "o"))
         return model
+
+    def spans(self, source: Utterances, row: int) -> Iterable[Span]:
+        return ar_row(source[row], self._layout, NO_DROPS, np.random.default_rng(row)).spans(self._layout)
 
     def backend(self, model: Any, device: torch.device) -> InstructedBackend:
         ar, nar = (model if self.name == name else None for name in STAGES)
@@ -106,7 +116,8 @@ class ArStage(InstructedStage):
     def collate(self, rows: Rows) -> Batch:
         utterances, drop = self.rows[rows.source.name], self._settings.drop if rows.training else NO_DROPS
         made = [ar_row(utterances[index], self._layout, drop, rows.random(index)) for index in rows.indices]
-        return scored_batch(made, self._layout.shapes, rows.size)
+        batch = scored_batch(made, self._layout.shapes, rows.size)
+        return self.with_guide(batch, (row.spans(self._layout) for row in made))
 
     def _speak(self, backend: InstructedBackend, utterances: Utterances) -> Evaluation:
         """Decoded from the first codebook alone."""
@@ -121,7 +132,9 @@ class NarStage(InstructedStage):
         utterances, drop = self.rows[rows.source.name], self._settings.drop if rows.training else NO_DROPS
         mask = self._settings.mask
         made = [nar_row(utterances[index], self._layout, drop, mask, rows.random(index)) for index in rows.indices]
-        return nar_batch(made, self._layout.shapes, rows.size)
+        made.sort(key=lambda row: row.codebook)  # As in the pack.
+        batch = nar_batch(made, self._layout.shapes, rows.size)
+        return self.with_guide(batch, (row.spans(self._layout) for row in made))
 
     def _speak(self, backend: InstructedBackend, utterances: Utterances) -> Evaluation:
         """Real units and first codebooks, with the other codebooks filled in."""
@@ -132,8 +145,8 @@ class NarStage(InstructedStage):
         rows = [Row(text, item.tokens, item.first_frame) for text, item in zip(texts, items, strict=True)]
         filled = backend.fill(rows, [0] * count, self._description.generate)
         attempts = [
-            Attempt(utterances.turn(row), item.instructions[0], codec.decode(codes))
-            for row, item, codes in zip(chosen, items, filled, strict=True)
+            Attempt(turn, self._layout.instructions(turn)[0], codec.decode(codes))
+            for turn, codes in zip(map(utterances.turn, chosen), filled, strict=True)
         ]
         return self.samples.compare("filled", attempts, utterances.corpus, backend)
 

@@ -11,6 +11,7 @@ from vocable.data.problems import Problem
 from vocable.errors import UserError
 from vocable.recipes.voxinstruct.layout import MARKERS, Layout, quoted
 from vocable.recipes.voxinstruct.units.runs import UNITS_FOLDER, collapse
+from vocable.tts.transcripts import as_read
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Utterance:
 
 class Utterances:
     def __init__(self, corpus: SpeechCorpus, layout: Layout) -> None:
-        self.corpus, self._layout = corpus, layout
+        self.corpus, self._read, self._layout = corpus, as_read(corpus), layout
         self.problems: list[Problem] = []
         self._units = SpeechCorpus(corpus.folder / UNITS_FOLDER) if layout.shapes.units else None
         if self._units is not None:  # The two stores hold the same records, which their digests identify.
@@ -31,7 +32,7 @@ class Utterances:
             order = np.argsort(digests)
             self._unit_rows = order[np.searchsorted(digests, corpus.digests(), sorter=order)]
         table = array("i")
-        for index, record in enumerate(corpus):
+        for index, record in enumerate(self._read):
             try:
                 trained = [(n, turn) for n, turn in enumerate(record.turns) if turn.target and turn.frames]
                 table.extend([value for n, turn in trained for value in (index, n, self._cost(index, n, turn))])
@@ -76,7 +77,7 @@ class Utterances:
 
     def __getitem__(self, row: int) -> Utterance:
         index, number, _ = self._table[row].tolist()
-        turn, layout = self.corpus[index].turns[number], self._layout
+        turn, layout = self._read[index].turns[number], self._layout
         units = np.zeros(0, np.int64)
         if self._units is not None:
             units = collapse(self._units.codes(self._unit_turn(index, number))[:, 0])

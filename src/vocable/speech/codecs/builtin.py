@@ -11,6 +11,7 @@ from typing import Any, Self, cast
 import numpy as np
 import torch
 from safetensors.torch import save_file
+from torch.nn import functional
 from transformers.audio_utils import mel_filter_bank
 
 from vocable.nn.threads import one_thread, workers
@@ -23,6 +24,7 @@ _HOPS_PER_SECOND = 100
 _FLOOR = 1e-4
 _FIT_VECTORS = 30_000
 _FIT_PASSES = 10
+_ENVELOPE_COEFFICIENTS = 20
 
 
 class _LogMel:
@@ -53,6 +55,15 @@ class _LogMel:
             return ((np.exp(frames) - _FLOOR) @ self.inverse).clip(min=0) * float(self.scale)
 
         return GriffinLim(magnitude, self.window.numpy(), self.fft)
+
+
+def _lifter(bands: int, stack: int) -> torch.Tensor:
+    """A matrix [stack * bands, stack * bands], after which distances weigh formants over level, tilt and harmonics."""
+    weights = torch.ones(bands)
+    weights[:3] = torch.tensor([0.35, 0.6, 0.8])
+    weights[_ENVELOPE_COEFFICIENTS:] = 0.5
+    cosines = torch.cos(torch.pi / bands * torch.outer(torch.arange(bands) + 0.5, torch.arange(bands)))
+    return torch.block_diag(*[functional.normalize(cosines, dim=0) * weights] * stack)
 
 
 def nearest(vectors: torch.Tensor, centroids: torch.Tensor) -> torch.Tensor:
@@ -91,11 +102,14 @@ class BuiltinCodec(Codec):
     name = "builtin"
     batches_streams = True
 
-    def __init__(self, sample_rate: int, mean: torch.Tensor, centroids: torch.Tensor) -> None:
+    def __init__(self, sample_rate: int, mean: torch.Tensor, centroids: torch.Tensor, lifter: bool = False) -> None:
+        """With `lifter`, a frame takes the codes that are nearest to its weighted cepstrum."""
         self._mel = _LogMel(sample_rate)
         self._mean = mean  # [stack * bands]
         self._centroids = centroids  # [codebooks, size, stack * bands]
         self._stack = len(mean) // self._mel.bands
+        self._lifter = _lifter(self._mel.bands, self._stack) if lifter else None
+        self._searched = centroids if self._lifter is None else centroids @ self._lifter
         self.sample_rate, self.latent_size = sample_rate, len(mean)
         self.frame_rate = _HOPS_PER_SECOND / self._stack
         self.codebooks, self.codebook_size = centroids.shape[:2]
@@ -107,7 +121,14 @@ class BuiltinCodec(Codec):
         return 8000 if corpus_rate <= 8000 else 16000
 
     @classmethod
-    def fit(cls, waveforms: Sequence[np.ndarray], sample_rate: int, frame_rate: int = 50, codebooks: int = 8) -> Self:
+    def fit(
+        cls,
+        waveforms: Sequence[np.ndarray],
+        sample_rate: int,
+        frame_rate: int = 50,
+        codebooks: int = 8,
+        lifter: bool = False,
+    ) -> Self:
         """Fit on waveforms at 8 or 16 kHz. The same waveforms give the same codec."""
         stack = _HOPS_PER_SECOND // frame_rate
         generator = torch.Generator().manual_seed(0)
@@ -119,16 +140,23 @@ class BuiltinCodec(Codec):
             )
             mean = vectors.mean(0)
             residual = vectors[torch.randperm(len(vectors), generator=generator)[:_FIT_VECTORS]] - mean
+            if lifter:
+                residual = residual @ _lifter(mel.bands, stack)
             books = []
             for _ in range(codebooks):
                 books.append(k_means(residual, CODEBOOK_SIZE, generator))
                 residual -= books[-1][nearest(residual, books[-1])]
-        return cls(sample_rate, mean, torch.stack(books))
+            centroids = torch.stack(books)
+            if lifter:
+                centroids = centroids @ _lifter(mel.bands, stack).inverse()
+        return cls(sample_rate, mean, centroids, lifter)
 
     def _encode_one(self, waveform: np.ndarray) -> np.ndarray:
         residual = self._mel.analyze(waveform, self._stack).reshape(-1, len(self._mean)) - self._mean
+        if self._lifter is not None:
+            residual = residual @ self._lifter
         codes = []
-        for book in self._centroids:
+        for book in self._searched:
             codes.append(nearest(residual, book))
             residual -= book[codes[-1]]
         return torch.stack(codes, 1).numpy()
@@ -163,13 +191,13 @@ class BuiltinCodec(Codec):
         yield from inversion.sounds()
 
     def code_vectors(self) -> torch.Tensor:
-        return self._centroids
+        return self._searched
 
     def write(self, folder: Path) -> dict[str, Any]:
         save_file({"mean": self._mean, "centroids": self._centroids}, folder / "builtin.safetensors")
-        return {"sample_rate": self.sample_rate}
+        return {"sample_rate": self.sample_rate, "lifter": self._lifter is not None}
 
     @classmethod
     def read(cls, folder: Path, saved: dict[str, Any], device: torch.device) -> Self:
         tensors = read_tensors(folder / "builtin.safetensors")
-        return cls(saved["sample_rate"], tensors["mean"], tensors["centroids"])
+        return cls(saved["sample_rate"], tensors["mean"], tensors["centroids"], saved.get("lifter", False))

@@ -60,7 +60,7 @@ def _pitch_statistics(rows: Sequence[Row]) -> list[float]:
 
 class VocoderStage(AlignedStage):
     terms = TERMS
-    adversarial = ("adversarial_loss", "critic_loss")
+    auxiliary = ("adversarial_loss", "critic_loss")
     rows_class = SampleRows
 
     @property
