@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.fft import dct
 from transformers.audio_utils import mel_filter_bank, spectrogram, window_function
 
 from tests.support.speech import SPEAKERS, WORDS, tone
@@ -46,3 +47,15 @@ def test_a_corpus_of_one_blip_still_fits():
     blip = np.ones(3, np.float32)
     codec = BuiltinCodec.fit([blip], 8000, 25, 2)
     assert np.isfinite(codec.decode(codec.encode([blip])[0])).all()
+
+
+def test_with_a_lifter_codes_are_compared_by_their_weighted_cepstra(tmp_path):
+    codec = BuiltinCodec.fit(CLIPS, 16000, 25, 2, lifter=True)
+    clip = tone("down", "bob", 9, 16000)
+    [codes] = codec.encode([clip])
+    assert np.linalg.norm(mel(codec.decode(codes)[: len(clip)]) - mel(clip)) < 0.4 * np.linalg.norm(mel(clip))
+    sounds, weighted = codec.latents(np.arange(256)[:, None]), codec.code_vectors()[0].numpy()
+    cepstra = dct((sounds - sounds[0]).reshape(256, 4, 80), norm="ortho") * [0.35, 0.6, 0.8, *[1] * 17, *[0.5] * 60]
+    np.testing.assert_allclose(weighted - weighted[0], cepstra.reshape(256, -1), atol=2e-3)
+    codec.save(tmp_path / CODEC_FOLDER)
+    assert np.array_equal(open_codec(tmp_path, torch.device("cpu")).encode([clip])[0], codes)

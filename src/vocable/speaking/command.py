@@ -128,13 +128,15 @@ class SpeechCommand:
                 part.spoken, None if speaker is None else voice.prompter.speaker(speaker), 0, language=language
             )
             marks["phonemes"] = voice.backend.phonemes(prompt)
+        elif self._text.front_end.g2p:
+            marks["phonemes"] = self._text.front_end.model_input(part.spoken)
         return facts | {key: value for key, value in marks.items() if value is not None}
 
     def dry_run(self, load: Callable[[], Any]) -> dict[str, Any]:
         """Only a model that times its words has symbols of its own, so only that kind is loaded."""
         voice = load() if self._supports.word_times else None
         supports = self._supports if voice is None else voice.backend.supports
-        text = self._text.for_phonemes(voice is not None and voice.reads_phonemes)
+        text = self._text.for_phonemes(self._text.front_end.g2p if voice is None else voice.reads_phonemes)
         parts = []
         for line in self._lines:
             with naming(line):

@@ -1,6 +1,7 @@
 """How a model reads text: its settings, the front end that training used, and parts as long as training's texts."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -121,6 +122,14 @@ class Lengths(Config):
     def of(cls, texts: Iterable[str]) -> Self | None:
         sizes = sorted(filter(None, (len(text.encode()) for text in texts)))
         return cls(median=sizes[len(sizes) // 2], longest=sizes[-1 - len(sizes) // 200]) if sizes else None
+
+
+WORDS = re.compile('["“](.*)["”]', re.DOTALL)
+"""The words that an instruction asks for."""
+
+
+def with_words(instruction: str, change: Callable[[str], str]) -> str:
+    return WORDS.sub(lambda words: words[0][0] + (words[1] and change(words[1])) + words[0][-1], instruction)
 
 
 class Wording(NamedTuple):

@@ -1,28 +1,20 @@
 """A corpus's transcripts as the model reads them. A store keeps them as they were written."""
 
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache, partial
 
 from vocable.corpus.language import announced_language
 from vocable.corpus.prepared import SpeechCorpus, StoredTurn
-from vocable.speaking.model_text import Lengths, ModelText
+from vocable.speaking.model_text import Lengths, ModelText, with_words
 from vocable.text.front_end import FrontEnd
 from vocable.tts.config import SpeechSettings
-
-QUOTED = re.compile('(?<=["“]).+(?=["”])', re.DOTALL)
 
 
 def training_front_end(settings: SpeechSettings, train: SpeechCorpus, reads_phonemes: bool) -> FrontEnd:
     config = settings.text
     language = announced_language((turn for record in train for turn in record.turns), settings.data)
     return config.front_end().model_copy(update={"language": language}).for_phonemes(reads_phonemes)
-
-
-def with_words(instruction: str, change: Callable[[str], str]) -> str:
-    """In an instruction, only the words in quotes change."""
-    return QUOTED.sub(lambda words: change(words[0]), instruction)
 
 
 def _reworded(corpus: SpeechCorpus, front_end: FrontEnd, change: Callable[..., str]) -> SpeechCorpus:

@@ -23,7 +23,7 @@ from vocable.recipes.voxinstruct.batches import Row
 from vocable.recipes.voxinstruct.config import InstructSpeakConfig
 from vocable.recipes.voxinstruct.filling import fill_codebooks
 from vocable.recipes.voxinstruct.generation import Draft, write_drafts
-from vocable.recipes.voxinstruct.layout import MARKERS, WORDS, language_code, quoted, says
+from vocable.recipes.voxinstruct.layout import MARKERS, language_code, quoted, says
 from vocable.recipes.voxinstruct.metadata import find_metadata, import_metadata
 from vocable.recipes.voxinstruct.request import advice_for, names_a_speaker, wording_of
 from vocable.recipes.voxinstruct.saved_model import ModelMetadata
@@ -31,9 +31,9 @@ from vocable.recipes.voxinstruct.units.extractor import Units
 from vocable.recipes.voxinstruct.units.stores import UnitStores
 from vocable.recipes.voxinstruct.vocos import Vocos
 from vocable.speaking.backend import END, Prompt, Take
-from vocable.speaking.model_text import Wording
+from vocable.speaking.model_text import WORDS, Wording, with_words
 from vocable.tts.codec_backend import CodecBackend
-from vocable.tts.transcripts import as_spoken, with_words
+from vocable.tts.transcripts import as_spoken
 
 _UNITS_WITHHELD = 20
 """Of a speech prompt's last units, at least this many are left for the model to write, lest it end at once."""
@@ -102,10 +102,6 @@ class InstructedBackend(CodecBackend):
         """A language that the request shares with the front end keeps the front end's region."""
         is_own = request.language is None or language_code(request.language) == language_code(self.front_end.language)
         return self.front_end.model_input(words, None if is_own else request.language)
-
-    def phonemes(self, prompt: Prompt) -> str | None:
-        words = WORDS.search(prompt.text)
-        return self._read(prompt, words[1] if words else "") if self.front_end.g2p else None
 
     def _draft(self, request: Any, config: InstructSpeakConfig) -> Draft:
         layout, shapes = self._layout, self._layout.shapes

@@ -14,8 +14,8 @@ from tokenizers import Tokenizer
 from vocable.corpus.prepared import StoredTurn
 from vocable.data.records import DEFAULT_SPEAKER
 from vocable.recipes.voxinstruct.config import Architecture
+from vocable.speaking.model_text import WORDS
 
-WORDS = re.compile('["“](.*)["”]', re.DOTALL)
 HIDDEN = 0
 """The token of a position that is masked, blanked or filled by text. Its embedding is zero."""
 TEXT, SEMANTIC, ACOUSTIC = range(3)

@@ -6,9 +6,9 @@ from typing import Any
 
 from vocable.data.records import speaker_name
 from vocable.errors import UserError
-from vocable.recipes.voxinstruct.layout import WORDS, quoted, says
+from vocable.recipes.voxinstruct.layout import quoted, says
 from vocable.speaking.backend import Supports
-from vocable.speaking.model_text import Wording
+from vocable.speaking.model_text import WORDS, Wording
 from vocable.speaking.request import Line, SpeechRequest, choose_speaker
 from vocable.speaking.results import Speech, Speeches
 from vocable.speaking.streaming import SpeechStream
