@@ -37,7 +37,6 @@ RECIPES = {
 }
 QUIET = {"samples": 0, "listen.asr": None}
 READER = {"preset": "reader", "train.minutes": 60}
-CODEBOOKS = 8
 
 
 class Results:
@@ -77,7 +76,7 @@ def weights_of(run):
 
 def codec_settings(recipe, settings):
     resolved = resolve_settings(recipe, nest({**READER, **settings}))[1]
-    return {**flatten(resolved.builtin.model_dump(), "builtin."), "codebooks": resolved.codebooks or CODEBOOKS}
+    return {**flatten(resolved.builtin.model_dump(), "builtin."), "codebooks": resolved.codebooks}
 
 
 def prove_reading(options, data, settings, generation, judges):

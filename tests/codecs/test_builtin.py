@@ -59,3 +59,17 @@ def test_with_a_lifter_codes_are_compared_by_their_weighted_cepstra(tmp_path):
     np.testing.assert_allclose(weighted - weighted[0], cepstra.reshape(256, -1), atol=2e-3)
     codec.save(tmp_path / CODEC_FOLDER)
     assert np.array_equal(open_codec(tmp_path, torch.device("cpu")).encode([clip])[0], codes)
+
+
+def test_the_postfilter_brings_the_sound_nearer_whatever_the_chunks(tmp_path):
+    plain = BuiltinCodec.fit(CLIPS, 16000, 25, 1, 8)
+    BuiltinCodec.fit(CLIPS, 16000, 25, 1, 8, postfilter=True).save(tmp_path / CODEC_FOLDER)
+    filtered = open_codec(tmp_path, torch.device("cpu"))
+    clip = tone("down", "bob", 9, 16000)
+    [codes] = filtered.encode([clip])
+    assert codes.max() < 8 and np.array_equal(codes, plain.encode([clip])[0])
+    before, after = (np.log(mel(codec.decode(codes)[: len(clip)]) / mel(clip)).std() for codec in (plain, filtered))
+    assert after < before
+    streamed = np.concatenate(list(filtered.decode_stream([codes[:1], codes[1:1], codes[1:3], codes[3:]])))
+    assert np.array_equal(streamed, filtered.decode(codes)) and len(streamed) == len(codes) * 640
+    assert [len(filtered.decode(codes[:count])) for count in (0, 1)] == [0, 640]

@@ -93,13 +93,7 @@ def fit_sample(records: Iterable[ScannedRecord]) -> tuple[list[ScannedClip], int
     return list(chosen.values()), rate
 
 
-def fit_builtin(
-    records: Iterable[ScannedRecord],
-    preprocessing: AudioPreprocessing,
-    frame_rate: int,
-    codebooks: int,
-    lifter: bool = False,
-) -> Codec:
+def fit_builtin(records: Iterable[ScannedRecord], preprocessing: AudioPreprocessing, **shape: Any) -> Codec:
     """Fit the builtin codec on up to 20 minutes of the records, drawn by content so that order does not matter."""
     from vocable.speech.codecs.builtin import BuiltinCodec
 
@@ -107,7 +101,7 @@ def fit_builtin(
     rate = BuiltinCodec.rate_for(highest_rate)
     note(f"Fitting the builtin codec on {sum(clip.seconds for clip in clips) / 60:.1f} minutes of audio.")
     waveforms = {clip.content: preprocessing.load(clip.clip, rate) for clip in clips}
-    return BuiltinCodec.fit([waveforms[content] for content in sorted(waveforms)], rate, frame_rate, codebooks, lifter)
+    return BuiltinCodec.fit([waveforms[content] for content in sorted(waveforms)], rate, **shape)
 
 
 def clip_keys(codec: Codec, preprocessing: AudioPreprocessing) -> KeyOf:

@@ -79,20 +79,21 @@ SCRATCH_HINT = (
     "hour of recordings, and this recipe learns a few dozen phrases with preset=tiny model.base=null."
 )
 READER: Overrides = {
-    "builtin": {"frame_rate": 25, "lifter": True},
+    "codebooks": 3,
+    "builtin": {"frame_rate": 25, "codebook_size": 1024, "lifter": True, "postfilter": True},
     "text": {"g2p": True},
     "model": {"guided_attention": 1.0, "init_from_codec": True},
     "data": {"trim_silence": True, "normalize_loudness": True},
     "train": {
         "epochs": 15,
         "optimizer": "soap",
-        "lr": 6e-3,
+        "lr": 5e-3,
         "schedule": "linear",
         "warmup_fraction": 0.02,
         "betas": [0.9, 0.95],
         "max_grad_norm": 1.0,
         "weight_decay": 0.05,
-        "tokens_per_step": 1024,
+        "tokens_per_step": 2048,
     },
 }
 """What the `reader` presets share. They are for learning to read from scratch, on a CPU, from hours of speech."""
@@ -104,8 +105,12 @@ class BuiltinCodecConfig(Config):
 
     frame_rate: Annotated[Literal[25, 50], BeforeValidator(lambda rate: int(str(rate)))] = 50
     """Frames a second of the builtin codec: 25 or 50."""
+    codebook_size: int = Field(256, ge=2, le=4096)
+    """The codes of each codebook. With more, fewer codebooks carry the words."""
     lifter: bool = False
     """Spend the codes on formants more than on level and pitch, so that fewer of them carry the words."""
+    postfilter: bool = False
+    """Correct each decoded frame from its neighbours, by a linear filter that is fitted with the codes."""
 
 
 class ContextDataConfig(SpeechDataConfig):

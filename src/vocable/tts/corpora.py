@@ -105,8 +105,8 @@ def choose_codec(
         return codec_class(name).pretrained(settings.codec_path, codebooks, pick_device(settings.train.device))
     if settings.codec_path:
         raise UserError(f"codec_path={settings.codec_path} is not a store or model that holds a builtin codec.")
-    shape = settings.builtin.frame_rate, codebooks or _BUILTIN_CODEBOOKS, settings.builtin.lifter
-    return ranks.first(lambda: fit_builtin(records, AudioPreprocessing.of(settings.data), *shape))
+    shape = {"codebooks": codebooks or _BUILTIN_CODEBOOKS, **settings.builtin.model_dump()}
+    return ranks.first(lambda: fit_builtin(records, AudioPreprocessing.of(settings.data), **shape))
 
 
 def corpus_of(

@@ -16,8 +16,8 @@ _BATCH_CELLS = 400_000
 _PASSES = 8
 _SKIP = 0.2
 """The odds of passing over a token, such as a space or a silent letter."""
-_PRIOR_FRAMES = 50.0
-"""Each token is taken to have emitted so many frames more, like those of all tokens."""
+_PRIOR_FRAMES = 0.4
+"""For each code, a token is taken to have emitted so many frames more, like those of all tokens."""
 _SPREAD = 0.4
 """Times √L, the tokens by which speech strays from the diagonal."""
 
@@ -103,7 +103,8 @@ class TokenAligner:
                     table += np.bincount(cell.ravel(), shares.ravel(), table.size).reshape(table.shape)
             usual = counts.sum(1, keepdims=True) + 1
             usual /= usual.sum(2, keepdims=True)
-            self._odds = (counts / usual + _PRIOR_FRAMES) / (counts.sum(2, keepdims=True) + _PRIOR_FRAMES)
+            prior = _PRIOR_FRAMES * codebook_size
+            self._odds = (counts / usual + prior) / (counts.sum(2, keepdims=True) + prior)
 
     def _cells(self, batch: _Batch) -> list[np.ndarray]:
         """For each codebook, places [U, T, L] in its table. An unknown token has the first row, of even odds."""

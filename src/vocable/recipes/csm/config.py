@@ -88,10 +88,10 @@ PRESETS: dict[str, Overrides] = {
             "model": {
                 "backbone": {"layers": 6, "width": 128, "heads": 4, "ffn": 256},
                 "decoder": {"layers": 1, "width": 96, "heads": 2, "ffn": 192},
-                "decoder_fraction": 0.25,
+                "decoder_fraction": 0.5,
                 "history_noise": 0.15,
             },
-            "generate": {"temperature": 0.6, "top_k": 20},
+            "generate": {"temperature": 0.4, "top_k": 20},
         },
     ),
     "small": {

@@ -77,12 +77,11 @@ PRESETS: dict[str, Overrides] = {
     "reader": merge(
         READER,
         {
-            "codebooks": 3,
             "model": {
                 "backbone": {"layers": 6, "width": 128, "heads": 4, "ffn": 256},
                 "history_noise": 0.15,
             },
-            "generate": {"top_k": 20, "top_p": 1.0, "repetition_penalty": 1.0},
+            "generate": {"temperature": 0.4, "top_k": 20, "top_p": 1.0, "repetition_penalty": 1.0},
         },
     ),
     "small": {

@@ -19,12 +19,13 @@ from vocable.nn.weights import read_tensors
 from vocable.speech.codecs.base import Codec, CodecStream
 from vocable.speech.codecs.griffin_lim import OVERLAP, GriffinLim, sounds_together
 
-CODEBOOK_SIZE = 256
 _HOPS_PER_SECOND = 100
 _FLOOR = 1e-4
-_FIT_VECTORS = 30_000
+_FIT_VECTORS, _FIT_VECTORS_PER_CODE = 30_000, 60
+"""The larger of the two is taken."""
 _FIT_PASSES = 10
 _ENVELOPE_COEFFICIENTS = 20
+_RIDGE = 3000.0
 
 
 class _LogMel:
@@ -86,12 +87,45 @@ def k_means(vectors: torch.Tensor, size: int, generator: torch.Generator, passes
     return centroids
 
 
+def _with_neighbours(frames: np.ndarray) -> np.ndarray:
+    """[frames - 2, 3 * width]"""
+    return np.concatenate([frames[:-2], frames[1:-1], frames[2:]], 1)
+
+
+class _Postfilter:
+    """Corrects each frame of a stream from itself and its two neighbours, and so is a frame behind."""
+
+    def __init__(self, weights: np.ndarray, mean: np.ndarray) -> None:
+        self._weights, self._mean, self._held = weights, mean, np.zeros((0, len(mean)), np.float32)
+
+    @staticmethod
+    def fit(decoded: Sequence[np.ndarray], true: Sequence[np.ndarray], mean: np.ndarray) -> torch.Tensor:
+        """Ridge regression of what quantising lost."""
+        edged = (np.pad(frames - mean, ((1, 1), (0, 0)), "edge") for frames in decoded)
+        inputs = torch.from_numpy(np.concatenate(list(map(_with_neighbours, edged))))
+        errors = torch.from_numpy(np.concatenate(true) - np.concatenate(decoded))
+        gram = (inputs.T @ inputs).double() + _RIDGE * torch.eye(inputs.shape[1])
+        return torch.linalg.solve(gram, (inputs.T @ errors).double()).float().contiguous()
+
+    def __call__(self, frames: np.ndarray, last: bool) -> np.ndarray:
+        frames = np.concatenate([self._held if len(self._held) else frames[:1], frames])
+        frames = np.concatenate([frames, frames[-1:]]) if last else frames
+        self._held, corrected = frames[-2:], frames[1:-1].copy()
+        # One at a time, so that rounding does not depend on the chunks.
+        for frame, inputs in zip(corrected, _with_neighbours(frames - self._mean), strict=True):
+            frame += inputs @ self._weights
+        return corrected
+
+
 class _Stream:
-    def __init__(self, codec: Codec, mel: _LogMel) -> None:
-        self._codec, self._bands, self.inversion = codec, mel.bands, mel.inversion()
+    def __init__(self, codec: Codec, mel: _LogMel, postfilter: _Postfilter | None) -> None:
+        self._codec, self._bands, self._postfilter, self.inversion = codec, mel.bands, postfilter, mel.inversion()
 
     def add(self, codes: np.ndarray, last: bool) -> None:
-        self.inversion.add(self._codec.latents(codes).reshape(-1, self._bands), last)
+        frames = self._codec.latents(codes)
+        if self._postfilter is not None:
+            frames = self._postfilter(frames.reshape(-1, self._codec.latent_size), last)
+        self.inversion.add(frames.reshape(-1, self._bands), last)
 
     def __call__(self, codes: np.ndarray, last: bool) -> Iterator[np.ndarray]:
         self.add(codes, last)
@@ -102,11 +136,19 @@ class BuiltinCodec(Codec):
     name = "builtin"
     batches_streams = True
 
-    def __init__(self, sample_rate: int, mean: torch.Tensor, centroids: torch.Tensor, lifter: bool = False) -> None:
+    def __init__(
+        self,
+        sample_rate: int,
+        mean: torch.Tensor,
+        centroids: torch.Tensor,
+        lifter: bool = False,
+        postfilter: torch.Tensor | None = None,
+    ) -> None:
         """With `lifter`, a frame takes the codes that are nearest to its weighted cepstrum."""
         self._mel = _LogMel(sample_rate)
         self._mean = mean  # [stack * bands]
         self._centroids = centroids  # [codebooks, size, stack * bands]
+        self._postfilter = postfilter  # [3 * stack * bands, stack * bands]
         self._stack = len(mean) // self._mel.bands
         self._lifter = _lifter(self._mel.bands, self._stack) if lifter else None
         self._searched = centroids if self._lifter is None else centroids @ self._lifter
@@ -127,29 +169,36 @@ class BuiltinCodec(Codec):
         sample_rate: int,
         frame_rate: int = 50,
         codebooks: int = 8,
+        codebook_size: int = 256,
         lifter: bool = False,
+        postfilter: bool = False,
     ) -> Self:
         """Fit on waveforms at 8 or 16 kHz. The same waveforms give the same codec."""
         stack = _HOPS_PER_SECOND // frame_rate
         generator = torch.Generator().manual_seed(0)
         with one_thread():
             mel = _LogMel(sample_rate)
+            spectra = [mel.analyze(waveform, stack) for waveform in waveforms]
             # A vector starts at every hop, not only where a codec frame would.
-            vectors = torch.cat(
-                [mel.analyze(waveform, stack).unfold(0, stack, 1).transpose(1, 2).flatten(1) for waveform in waveforms]
-            )
+            vectors = torch.cat([spectrum.unfold(0, stack, 1).transpose(1, 2).flatten(1) for spectrum in spectra])
             mean = vectors.mean(0)
-            residual = vectors[torch.randperm(len(vectors), generator=generator)[:_FIT_VECTORS]] - mean
+            count = max(_FIT_VECTORS, _FIT_VECTORS_PER_CODE * codebook_size)
+            residual = vectors[torch.randperm(len(vectors), generator=generator)[:count]] - mean
             if lifter:
                 residual = residual @ _lifter(mel.bands, stack)
             books = []
             for _ in range(codebooks):
-                books.append(k_means(residual, CODEBOOK_SIZE, generator))
+                books.append(k_means(residual, codebook_size, generator))
                 residual -= books[-1][nearest(residual, books[-1])]
             centroids = torch.stack(books)
             if lifter:
                 centroids = centroids @ _lifter(mel.bands, stack).inverse()
-        return cls(sample_rate, mean, centroids, lifter)
+            codec = cls(sample_rate, mean, centroids, lifter)
+            if postfilter:
+                decoded = [codec.latents(codec._encode_one(waveform)) for waveform in waveforms]
+                true = [spectrum.reshape(-1, len(mean)).numpy() for spectrum in spectra]
+                codec._postfilter = _Postfilter.fit(decoded, true, mean.numpy())
+        return codec
 
     def _encode_one(self, waveform: np.ndarray) -> np.ndarray:
         residual = self._mel.analyze(waveform, self._stack).reshape(-1, len(self._mean)) - self._mean
@@ -169,7 +218,8 @@ class BuiltinCodec(Codec):
         return np.concatenate([np.zeros(0, np.float32), *self.decode_stream([codes])])
 
     def open_stream(self) -> CodecStream:
-        return _Stream(self, self._mel)
+        weights = self._postfilter
+        return _Stream(self, self._mel, None if weights is None else _Postfilter(weights.numpy(), self._mean.numpy()))
 
     def push_together(self, pushes: Sequence[tuple[CodecStream, np.ndarray, bool]]) -> list[list[np.ndarray]]:
         streams = [cast(_Stream, stream) for stream, _, _ in pushes]
@@ -194,10 +244,11 @@ class BuiltinCodec(Codec):
         return self._searched
 
     def write(self, folder: Path) -> dict[str, Any]:
-        save_file({"mean": self._mean, "centroids": self._centroids}, folder / "builtin.safetensors")
+        optional = {} if self._postfilter is None else {"postfilter": self._postfilter}
+        save_file({"mean": self._mean, "centroids": self._centroids, **optional}, folder / "builtin.safetensors")
         return {"sample_rate": self.sample_rate, "lifter": self._lifter is not None}
 
     @classmethod
     def read(cls, folder: Path, saved: dict[str, Any], device: torch.device) -> Self:
         tensors = read_tensors(folder / "builtin.safetensors")
-        return cls(saved["sample_rate"], tensors["mean"], tensors["centroids"], saved.get("lifter", False))
+        return cls(saved["sample_rate"], lifter=saved.get("lifter", False), **tensors)
