@@ -91,7 +91,7 @@ PRESETS: dict[str, Overrides] = {
                 "decoder_fraction": 0.5,
                 "history_noise": 0.15,
             },
-            "generate": {"temperature": 0.4, "top_k": 20},
+            "generate": {"temperature": 0.2, "top_k": 20},
         },
     ),
     "small": {
