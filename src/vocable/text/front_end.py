@@ -145,7 +145,8 @@ class FrontEnd(Config):
         return tuple(dict.fromkeys(tags))
 
     def saved(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
+        """Stored alignments and interrupted speech are found by a hash of this, so `g2p` is in it only when set."""
+        return self.model_dump(mode="json", exclude=None if self.g2p else {"g2p"})
 
     @classmethod
     def from_saved(cls, saved: Mapping[str, Any] | None, where: str) -> Self:
