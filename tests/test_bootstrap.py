@@ -14,6 +14,7 @@ from benchmarks.bootstrap.mixing import kept_share
 from benchmarks.bootstrap.scores import pace_of
 from benchmarks.bootstrap.texts import choose_phrases, read_sentences
 from tests.support.language_models import save_lm
+from tests.support.phonemes import needs_espeak
 from tests.support.speech import SPEAKERS, read_jsonl, write_jsonl
 
 TEACHER = {"preset": "tiny", "model.base": "null", "model.units": "letters", "model.width": 32, "samples": 0}
@@ -57,6 +58,7 @@ def benchmark(folder, recipe, judges, *more):
     return bootstrap.run(bootstrap.parse(list(map(str, words))), judges)
 
 
+@needs_espeak
 @pytest.mark.parametrize("recipe", ["csm", "orpheus", "voxinstruct"])
 def test_it_leaves_a_model_and_its_figures_and_repeats_no_work(folder, recipe):
     figures = benchmark(folder, recipe, Judges())

@@ -75,7 +75,9 @@ def weights_of(run):
 
 
 def codec_settings(recipe, settings):
-    resolved = resolve_settings(recipe, nest({**READER, **settings}))[1]
+    """The `reader` preset's, unless `settings` has others."""
+    given = {key: value for key, value in settings.items() if key.split(".")[0] in ("builtin", "codebooks", "preset")}
+    resolved = resolve_settings(recipe, nest(READER | given))[1]
     return {**flatten(resolved.builtin.model_dump(), "builtin."), "codebooks": resolved.codebooks}
 
 
@@ -97,7 +99,7 @@ def prove_reading(options, data, settings, generation, judges):
 
 
 def prove_mixing(options, data, settings):
-    results, store = Results(options.out), data.store("train", codec_settings("orpheus", {}))
+    results, store = Results(options.out), data.store("train", codec_settings("orpheus", settings))
     valid, mix, phrases = mixing.write_sources(data, options.out)
     settings = mixing.SETTINGS | QUIET | settings
     base, sentences = settings["model.base"], data.transcripts(options.split)[: options.sentences]

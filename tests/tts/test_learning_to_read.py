@@ -127,6 +127,6 @@ def test_a_reader_trains_on_and_speaks_from_espeaks_phonemes(recipe, tones, tone
 
     plan = cli("generate", tmp_path / "run", "--text", "down", "--speaker", "ann", "--dry-run", "--json")
     assert said.stdout.strip() in plan.json["parts"][0]["phonemes"]
-    assert len(vocable.load(tmp_path / "run").generate("down", speaker="ann", seed=0, max_seconds=0.1).audio)
+    assert len(vocable.load(tmp_path / "run").generate(text="down", speaker="ann", seed=0, max_seconds=0.1).audio)
     with pytest.raises(vocable.UserError, match="reads phonemes"):
         vocable.export(tmp_path / "run", out=tmp_path / "export")

@@ -68,8 +68,8 @@ class Layout:
 
     def span(self, text: str, codes: np.ndarray) -> Span:
         """With positions counted back from the end of the turn."""
-        tokens = self.tokenizer.encode(text, add_special_tokens=False).ids
-        tokens.append(self.tokenizer.token_to_id(text_markers(self.tokenizer)[1]))
+        end: Any = self.tokenizer.token_to_id(text_markers(self.tokenizer)[1])
+        tokens = [*self.tokenizer.encode(text, add_special_tokens=False).ids, end]
         return Span(tokens, codes, -len(codes) - 1 - len(tokens), range(-len(codes) - 2, -1))
 
     def turn(self, speaker: str, text: str | None, codes: np.ndarray | None = None, target: bool = False) -> Positions:

@@ -124,7 +124,7 @@ class _Stream:
     def add(self, codes: np.ndarray, last: bool) -> None:
         frames = self._codec.latents(codes)
         if self._postfilter is not None:
-            frames = self._postfilter(frames.reshape(-1, self._codec.latent_size), last)
+            frames = self._postfilter(frames, last)
         self.inversion.add(frames.reshape(-1, self._bands), last)
 
     def __call__(self, codes: np.ndarray, last: bool) -> Iterator[np.ndarray]:
