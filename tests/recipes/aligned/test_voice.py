@@ -19,6 +19,7 @@ from vocable import UserError
 from vocable.nn.weights import read_tensors
 from vocable.ranks import Ranks
 from vocable.recipes.aligned.demo import SENTENCES
+from vocable.recipes.aligned.pitch import VOICING
 from vocable.recipes.aligned.saved_model import ModelFolder
 from vocable.recipes.aligned.vocoder.model import VocoderModel
 from vocable.speaking.backend import Delivery, Prompt
@@ -197,6 +198,21 @@ def test_the_export_drops_pads_by_value_and_gives_each_ids_length(export):
     assert plain[0].shape == padded[0].shape and padded[1][0, 1::2].sum() == 0
     np.testing.assert_array_equal(plain[0], padded[0])
     assert padded[1].sum() * 256 == pytest.approx(padded[0].shape[2]) and padded[1][0, -3] * 256 > 0.25 * 24000
+
+
+def test_a_longer_closing_pause_changes_nothing_before_it_even_if_predicted_as_voiced(tones_voice, model, tmp_path):
+    def all_voiced(module, inputs, prosody):
+        prosody.features[..., VOICING] = 1
+
+    recipe, settings = resolve_settings(str(tones_voice / "config.yaml"), {})
+    [stage] = recipe.stages(settings, tmp_path, Ranks())
+    network = ModelFolder(str(tones_voice)).load_model(VocoderModel)
+    run, backend = stage.synthesis(network).run, model.backend
+    network.prosody.register_forward_hook(all_voiced)
+    inputs = backend.inputs(Prompt("", "ann", 0), Alphabet().encode("^up, down level?$"), backend.defaults)
+    short, long = (run(inputs | {"tail": np.array([hops])})[0].ravel() for hops in (0, 48))
+    assert len(long) - len(short) == 0.48 * 24000
+    np.testing.assert_allclose(long[: len(short) // 2], short[: len(short) // 2], atol=1e-5)
 
 
 @pytest.mark.parametrize(

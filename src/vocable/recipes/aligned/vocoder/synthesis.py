@@ -226,7 +226,8 @@ class Synthesis(nn.Module):
         timeline = regulate_length(durations, durations.sum())  # type: ignore[arg-type]
         final_timeline = regulate_length(final_durations, final_durations.sum())  # type: ignore[arg-type]
 
-        voicing = prosody.features[..., VOICING].clamp(0, 1)
+        # A pause has no voice, so that its length never moves the melody around it.
+        voicing = prosody.features[..., VOICING].clamp(0, 1) * (~text.is_pause[:, None]).float()
         drift = _PITCH_NOISE * noise[:, 2:] * scales[0] / USUAL_SCALES[0]
         median, deviation = model.pitch_statistics[speaker][0].unbind()
         melody = self.intonation(
