@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 WORDNET = Path("/usr/share/wordnet")
-LONGEST_PHRASE = 72
-"""In letters. ARCTIC's sentences have 48 in the median."""
+LONGEST_PHRASE = 100
+"""In letters."""
 SHARED_WORDS = 5
 """A phrase is left out if it shares a run of so many words with a held-out sentence."""
 
@@ -39,8 +39,12 @@ def _runs(words):
 
 
 def choose_phrases(transcripts, sentences, held_out):
-    """All that can be used, each once: those of `transcripts`, then those of `sentences` in a fixed random order."""
-    shuffled = random.Random(0).sample(sentences, len(sentences))
+    """All that can be used, each once: those of `transcripts`, then those of `sentences` in a fixed random order.
+
+    That order favours long ones, as a model garbles the end of a sentence of a length that it has seldom met.
+    """
+    draw = random.Random(0).expovariate
+    shuffled = sorted(filter(None, sentences), key=lambda sentence: draw(len(sentence) ** 2))
     phrases = {}
     for phrase in filter(None, map(as_phrase, [*transcripts, *shuffled])):
         phrases.setdefault(words_of(phrase), phrase)
