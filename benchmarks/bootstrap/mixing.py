@@ -16,7 +16,7 @@ SETTINGS = {
     "train.keep": 1,
     "train.eval_every": 150,
 }
-"""Each run takes about 10 minutes on one core."""
+"""Each run takes 5 to 10 minutes on one core."""
 VALID_CLIPS = 4
 """Of each speaker. An evaluation of more would cost more than the training between two."""
 JUDGED_PHRASES = 100
