@@ -116,7 +116,7 @@ def prove_mixing(options, data, settings):
 
 
 def parse(arguments):
-    speech = Path(os.environ.get("VOCABLE_TEST_DATA", "../shared/data")) / "speech"
+    speech = Path(os.environ.get("VOCABLE_TEST_DATA", ".")) / "speech"
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("recipe", choices=[*RECIPES, "mixing"])
     parser.add_argument("out", type=Path)
